@@ -1,0 +1,37 @@
+# The runnel::runnel target, and the function with which each layer adds itself to it.
+
+set(RUNNEL_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${RUNNEL_INCLUDE_DIR}/runnel)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/runnel.h ${RUNNEL_INCLUDE_DIR}/runnel/runnel.h SYMBOLIC)
+
+add_library(runnel)
+add_library(runnel::runnel ALIAS runnel)
+target_compile_features(runnel PUBLIC cxx_std_20)
+target_include_directories(runnel PUBLIC
+  $<BUILD_INTERFACE:${RUNNEL_INCLUDE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(runnel
+  PUBLIC absl::function_ref absl::status absl::statusor
+  PRIVATE absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings
+          Threads::Threads $<BUILD_INTERFACE:Eigen3::Eigen>)
+
+# Renaming Eigen's namespace keeps our instantiations apart from those of a user's own Eigen, which
+# may be built for other instructions.
+target_compile_definitions(runnel PRIVATE RUNNEL_LIBRARY_SOURCE Eigen=RunnelEigen)
+# Contraction is off so that results do not depend on what the compiler happens to fuse.
+target_compile_options(runnel PRIVATE -fno-math-errno -ffp-contract=off)
+if(RUNNEL_NATIVE)
+  target_compile_options(runnel PRIVATE -march=native)
+endif()
+# A parent project with no build type would otherwise get kernels that are fifty times slower.
+target_compile_options(runnel PRIVATE $<$<CONFIG:>:-O3 -DNDEBUG>)
+
+# Adds the current folder's sources to `target`, and installs the headers listed after it.
+function(runnel_layer target)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME layer)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${RUNNEL_INCLUDE_DIR}/runnel/${layer} SYMBOLIC)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  target_sources(${target} PRIVATE ${sources})
+  if(RUNNEL_INSTALL)
+    install(FILES ${ARGN} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/runnel/${layer})
+  endif()
+endfunction()

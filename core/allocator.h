@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "runnel/core/buffer.h"
+
+namespace runnel::internal {
+
+/// A lock for sections of a few instructions, at half the cost of a mutex.
+class SpinLock {
+ public:
+  void lock() {
+    while (held_.test_and_set(std::memory_order_acquire)) {
+      for (int spins = 0; held_.test(std::memory_order_relaxed); ++spins) {
+        if (spins > 1000) std::this_thread::yield();
+      }
+    }
+  }
+  void unlock() { held_.clear(std::memory_order_release); }
+
+ private:
+  std::atomic_flag held_;
+};
+
+/// Serves one run at a time from free lists, so that a warm run does not call malloc, and measures
+/// the run's memory. Blocks may be returned from any thread, and may outlive the owner's handle.
+class Allocator {
+ public:
+  struct Usage {
+    int64_t peak_bytes = 0;
+    int64_t allocated_bytes = 0;
+  };
+
+  struct Closer {
+    void operator()(Allocator* allocator) const { allocator->close(); }
+  };
+  using Handle = std::unique_ptr<Allocator, Closer>;
+  static Handle create() { return Handle(new Allocator); }
+
+  Buffer* allocate(size_t bytes);
+  void recycle(Buffer* buffer);
+
+  void begin_run();
+  /// What was used since `begin_run`. Also frees the sizes that no recent run has asked for.
+  Usage end_run();
+
+ private:
+  struct SizeClass {
+    Buffer* free = nullptr;
+    int64_t last_run = 0;
+  };
+
+  Allocator() = default;
+  void close();
+  void free_classes_unused_since(int64_t run);
+
+  SpinLock lock_;
+  std::array<SizeClass, 256> classes_;
+  int64_t run_ = 0;
+  int64_t live_blocks_ = 0;
+  int64_t live_bytes_ = 0;  // Relative to the start of the run.
+  Usage usage_;
+  bool closed_ = false;
+};
+
+/// Lets a standard container draw on an `Allocator`, or on the heap if that is null.
+template <class T>
+struct Pooled {
+  using value_type = T;
+
+  explicit Pooled(Allocator* from) : allocator(from) {}
+  template <class U>
+  Pooled(const Pooled<U>& other) : allocator(other.allocator) {}
+
+  T* allocate(size_t count) {
+    return reinterpret_cast<T*>(Buffer::create(allocator, count * sizeof(T))->data());
+  }
+  void deallocate(T* memory, size_t /*count*/) {
+    (reinterpret_cast<Buffer*>(memory) - 1)->release();
+  }
+  // Any block can be released through any instance.
+  friend bool operator==(const Pooled& /*a*/, const Pooled& /*b*/) { return true; }
+
+  Allocator* allocator;
+};
+
+}  // namespace runnel::internal

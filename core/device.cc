@@ -1,0 +1,58 @@
+#include "runnel/core/device.h"
+
+#include "runnel/core/elements.h"
+#include "runnel/core/thread_pool.h"
+
+namespace runnel {
+namespace {
+
+// About ten microseconds of work: much less would cost more to hand over than to do.
+constexpr int64_t kCostOfTile = 32768;
+
+}  // namespace
+
+Tensor Device::zeros(DType dtype, const Shape& shape) const {
+  Tensor tensor = allocate(dtype, shape);
+  if (dtype == string) return tensor;
+  const size_t size = size_of(dtype);
+  parallel_for(tensor.size(), 1, [&](int64_t first, int64_t last) {
+    std::memset(tensor.mutable_data() + first * size, 0, (last - first) * size);
+  });
+  return tensor;
+}
+
+Tensor Device::copy(const Tensor& tensor) const {
+  if (!tensor.has_value()) return tensor;
+  Tensor result = allocate(tensor.dtype(), tensor.shape());
+  parallel_for(tensor.size(), 1, [&](int64_t first, int64_t last) {
+    copy_elements(tensor, first, result, first, last - first);
+  });
+  return result;
+}
+
+void Device::parallel_for(int64_t count, int64_t cost,
+                          absl::FunctionRef<void(int64_t, int64_t)> work) const {
+  if (count <= 0) return;
+  if (count <= kCostOfTile && cost <= kCostOfTile && count * cost <= kCostOfTile) {
+    return work(0, count);
+  }
+  const int64_t per_tile = std::max<int64_t>(kCostOfTile / std::max<int64_t>(cost, 1), 1);
+  const int64_t tiles = (count + per_tile - 1) / per_tile;
+  const auto run_tile = [&](int64_t tile) {
+    work(tile * per_tile, std::min((tile + 1) * per_tile, count));
+  };
+  if (threads_ != nullptr) return threads_->run(tiles, run_tile);
+  for (int64_t tile = 0; tile < tiles; ++tile) run_tile(tile);
+}
+
+Tensor Device::hold(size_t bytes, absl::FunctionRef<void(void*)> construct,
+                    void (*finalize)(internal::Buffer&)) const {
+  Tensor handle = allocate(uint8, {0});
+  handle.fields_.buffer = internal::Buffer::create(allocator_, bytes);
+  handle.fields_.data = handle.fields_.buffer->data();
+  construct(handle.fields_.data);
+  handle.fields_.buffer->finalize = finalize;
+  return handle;
+}
+
+}  // namespace runnel

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "runnel/core/tensor.h"
+
+namespace runnel {
+namespace internal {
+class ThreadPool;
+}
+
+/// The memory and threads that a kernel works with. By default, the heap and the calling thread.
+class Device {
+ public:
+  Device() = default;
+  Device(internal::Allocator* allocator, internal::ThreadPool* threads)
+      : allocator_(allocator), threads_(threads) {}
+
+  /// A tensor whose numbers are not initialised. Its buffer starts on a cache line.
+  Tensor allocate(DType dtype, const Shape& shape) const { return {dtype, shape, allocator_}; }
+  Tensor zeros(DType dtype, const Shape& shape) const;
+  Tensor copy(const Tensor& tensor) const;
+  /// The tensor itself if nothing else can see its elements, and otherwise a copy: safe to write.
+  Tensor own(Tensor tensor) const {
+    if (tensor.is_sole_owner()) return tensor;
+    return copy(tensor);
+  }
+
+  /// Calls `work(first, last)` on ranges that cover [0, count), on any threads. `cost` is roughly
+  /// the elements that one item touches. The ranges depend on `count` and `cost` alone, so results
+  /// do not depend on the number of threads. If several ranges throw, the first one's error wins.
+  void parallel_for(int64_t count, int64_t cost,
+                    absl::FunctionRef<void(int64_t, int64_t)> work) const;
+
+  /// A tensor that stands for an object, as for a TensorArray. `construct` is given `bytes` of
+  /// memory and must not throw; `finalize` runs when the last copy goes. `data()` is the object.
+  Tensor hold(size_t bytes, absl::FunctionRef<void(void*)> construct,
+              void (*finalize)(internal::Buffer&)) const;
+
+  internal::Allocator* allocator() const { return allocator_; }
+
+ private:
+  internal::Allocator* allocator_ = nullptr;
+  internal::ThreadPool* threads_ = nullptr;
+};
+
+}  // namespace runnel

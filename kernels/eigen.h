@@ -1,0 +1,78 @@
+// The one place that includes Eigen. Only sources that need its SIMD arithmetic include this, as it
+// is slow to compile.
+#pragma once
+
+// GCC 12 takes the deliberately undefined vectors in its own AVX-512 intrinsics for mistakes.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+#include <Eigen/Core>
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+
+#include <algorithm>
+#include <cstdint>
+
+namespace runnel::kernels {
+
+/// The number of elements in one SIMD register.
+template <class T>
+inline constexpr int kLanes = Eigen::internal::packet_traits<T>::size;
+
+/// One register of elements. Eigen's arrays of run-time size use scalar code at unaligned ends,
+/// which rounds differently, so results would depend on addresses. Whole registers do not.
+template <class T>
+using Lanes = Eigen::Array<T, kLanes<T>, 1>;
+
+template <class T>
+Lanes<T> load(const T* from) {
+  return Eigen::Map<const Lanes<T>>(from);
+}
+
+template <class T>
+void store(T* to, const Lanes<T>& lanes) {
+  Eigen::Map<Lanes<T>>{to} = lanes;
+}
+
+/// Loads the first `count` lanes, fewer than all, and fills the others with `padding`.
+template <class T>
+Lanes<T> load_first(const T* from, int count, T padding = 0) {
+  Lanes<T> lanes = Lanes<T>::Constant(padding);
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, float>) {
+    const __mmask16 mask = (1U << count) - 1;
+    _mm512_storeu_ps(lanes.data(), _mm512_mask_loadu_ps(_mm512_set1_ps(padding), mask, from));
+    return lanes;
+  }
+#endif
+  std::copy_n(from, count, lanes.data());
+  return lanes;
+}
+
+template <class T>
+void store_first(T* to, const Lanes<T>& lanes, int count) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, float>) {
+    return _mm512_mask_storeu_ps(to, (1U << count) - 1, _mm512_loadu_ps(lanes.data()));
+  }
+#endif
+  std::copy_n(lanes.data(), count, to);
+}
+
+/// out[i] = function(in[i]), a register at a time. The two may be the same memory.
+template <class T, class Function>
+void map_lanes(const T* in, T* out, int64_t count, Function function) {
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) store<T>(out + i, function(load(in + i)));
+  if (const int rest = static_cast<int>(count - i); rest > 0) {
+    store_first<T>(out + i, function(load_first(in + i, rest, T{1})), rest);
+  }
+}
+
+}  // namespace runnel::kernels

@@ -1,0 +1,27 @@
+// Each family's ops. Passes and importers find an op here, by its definition or its name.
+#pragma once
+
+#include "runnel/core/op.h"
+
+namespace runnel::internal {
+
+OpList basic_ops();
+OpList elementwise_ops();
+OpList variable_ops();
+OpList random_ops();
+OpList debug_ops();
+OpList shape_ops();
+OpList layout_ops();
+OpList joining_ops();
+OpList slicing_ops();
+OpList reduction_ops();
+OpList gather_ops();
+OpList segment_ops();
+OpList matmul_ops();
+OpList nn_ops();
+OpList sparse_ops();
+OpList ragged_ops();
+OpList ctc_ops();
+OpList optimizer_ops();
+
+}  // namespace runnel::internal

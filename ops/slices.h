@@ -1,0 +1,22 @@
+// IndexedSlices in a graph: some rows of a dense tensor, as the gradient of a gather is. `add_n` and
+// `cast` keep them sparse too. Any other op converts them, and may warn.
+#pragma once
+
+#include "runnel/core/operand.h"
+
+namespace runnel {
+
+/// Slices in which `values[i]` adds to the row `indices[i]` of zeros of `dense_shape`.
+Value indexed_slices(const Operand& indices, const Operand& values, const Operand& dense_shape);
+
+/// `scalar * x`, which stays IndexedSlices if `x` is.
+Value scalar_mul(const Operand& scalar, const Operand& x);
+
+/// Slices with each index once, in order of first appearance, and repeated rows summed.
+Value deduplicate(const Operand& slices);
+
+/// Slices as a dense value. Asking for it says that the cost is accepted, so there is no warning.
+/// A dense value is returned as it is.
+Value densify(const Operand& slices);
+
+}  // namespace runnel

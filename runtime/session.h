@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runnel/core/data.h"
+#include "runnel/core/graph.h"
+#include "runnel/ops/gradients.h"
+
+namespace runnel {
+
+/// The optimisations applied when a plan is made. None changes a result by more than rounding.
+struct Passes {
+  bool fold_constants = true;
+  bool merge_duplicates = true;
+  bool hoist_invariants = true;
+  bool tune_matmuls = true;
+  bool fuse_elementwise = true;
+  bool overlap_loops = true;
+
+  static Passes none() { return {false, false, false, false, false, false}; }
+};
+
+struct SessionOptions {
+  /// The most threads that a run uses, the caller's included; 0 is one for each core. Results have
+  /// the same bits for any number.
+  int threads = 0;
+  Passes passes = {};
+};
+
+/// Data for a placeholder, or for any other value outside loops and conds.
+struct Feed {
+  Feed(Value value, Tensor tensor) : value(std::move(value)), data(std::move(tensor)) {}
+  template <class Kind>
+  requires(std::is_convertible_v<Kind, Data> && !std::is_convertible_v<Kind, Tensor>)
+      Feed(Value value, Kind content)
+      : value(std::move(value)), data(std::move(content)) {}
+
+  Value value;
+  Data data;
+};
+
+/// What a run gave: one `Data` for each fetch. They are the caller's own, and never change.
+class Results {
+ public:
+  Results(std::vector<Data> data, int64_t peak_bytes, int64_t allocated_bytes)
+      : data_(std::move(data)), peak_bytes_(peak_bytes), allocated_bytes_(allocated_bytes) {}
+
+  /// Throws if there is no such fetch.
+  const Data& operator[](size_t fetch) const;
+  size_t size() const { return data_.size(); }
+  auto begin() const { return data_.begin(); }
+  auto end() const { return data_.end(); }
+
+  /// The most memory that the run held at once, not counting feeds, constants and old variables.
+  int64_t peak_bytes() const { return peak_bytes_; }
+  /// All the memory that the run asked for. Every copy of a tensor counts here.
+  int64_t allocated_bytes() const { return allocated_bytes_; }
+
+ private:
+  std::vector<Data> data_;
+  int64_t peak_bytes_;
+  int64_t allocated_bytes_;
+};
+
+/// Runs a graph, and holds its variables. Any number of threads may call `run` at once. The graph
+/// must outlive the session, and may grow between runs.
+class Session {
+ public:
+  explicit Session(const Graph& graph, SessionOptions options = {});
+  explicit Session(Graph&& graph, SessionOptions options = {}) = delete;
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// Computes `fetches`, running only the nodes that they need. Operations and None give empty
+  /// data, and a TensorArray is stacked. A variable is read after the run's writes.
+  ///
+  /// The first run with given fetches and fed values makes a plan, which later runs reuse. After an
+  /// error the session is still usable, and keeps the writes that came before it.
+  absl::StatusOr<Results> run(const Values& fetches, const std::vector<Feed>& feeds = {});
+
+  const Graph& graph() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace runnel
