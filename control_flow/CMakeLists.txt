@@ -1,1 +1,5 @@
-runnel_layer(runnel)
+runnel_layer(runnel
+  cond.h
+  tensor_array.h
+  while_loop.h
+)

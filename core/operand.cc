@@ -109,7 +109,9 @@ Shape Operand::shape() const {
   return tensor_.shape();
 }
 
-Tensor Operand::tensor() const { return is_literal() ? convert_literal(tensor_, dtype()) : tensor_; }
+Tensor Operand::tensor() const {
+  return is_literal() ? convert_literal(tensor_, dtype()) : tensor_;
+}
 
 Operand Operand::as(DType dtype) const {
   if (!is_literal()) return *this;

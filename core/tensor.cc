@@ -68,7 +68,8 @@ Tensor Tensor::borrow(DType dtype, const void* data, const Shape& shape) {
 
 Shape Tensor::checked(const Shape& shape, size_t elements) {
   if (known_size(shape) != static_cast<int64_t>(elements)) {
-    fail("The shape ", shape, " needs ", shape.num_elements(), " elements, but got ", elements, ".");
+    fail("The shape ", shape, " needs ", shape.num_elements(), " elements, but got ", elements,
+         ".");
   }
   return shape;
 }

@@ -20,7 +20,8 @@ std::string format_element(const T& element) {
     return element ? "true" : "false";
   } else {
     std::array<char, 32> digits{};
-    return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), element).ptr};
+    return {digits.data(),
+            std::to_chars(digits.data(), digits.data() + digits.size(), element).ptr};
   }
 }
 

@@ -21,7 +21,8 @@ WarningCapture::WarningCapture(Graph& graph)
 WarningCapture::~WarningCapture() { graph_.state().warnings.capture_into(outer_); }
 
 void Resources::warn(const Node& node, Warning::Kind kind, const std::string& message) const {
-  on_warning_({kind, to_string(message, "\n  in ", node.label(), ", built at ", node.line), node.line});
+  on_warning_(
+      {kind, to_string(message, "\n  in ", node.label(), ", built at ", node.line), node.line});
 }
 
 namespace internal {

@@ -27,8 +27,8 @@ struct GradientCheckOptions {
 
 /// Compares `gradients(y, xs)`, dense or IndexedSlices, with finite differences, at the point that
 /// `feeds` and the session's variables give. Each `x` is a variable, which is left as it was, or a
-/// dense value outside any loop. The elements of `y` get fixed random weights, so that errors cannot
-/// cancel. It adds nodes to the graph, and runs it twice for each element of each `x`.
+/// dense value outside any loop. The elements of `y` get fixed random weights, so that errors
+/// cannot cancel. It adds nodes to the graph, and runs it twice for each element of each `x`.
 absl::StatusOr<GradientCheck> check_gradients(Session& session, const Value& y, const Values& xs,
                                               const std::vector<Feed>& feeds = {},
                                               GradientCheckOptions options = {});

@@ -1,1 +1,10 @@
-runnel_layer(runnel)
+runnel_layer(runnel
+  add_op.h
+  backward.h
+  basic.h
+  debug.h
+  elementwise.h
+  gradients.h
+  slices.h
+  variables.h
+)

@@ -34,9 +34,9 @@ class Backward {
   bool needs(int input) const;
   /// Adds a term, dense or slices, to an input's gradient. Ignored if it is not needed.
   void add(int input, const Value& term);
-  /// Removes and returns the dense terms that an input's gradient has so far, summed; zeros if there
-  /// are none. A rule that touches a small part of its input updates this in place and `add`s it
-  /// back, which keeps a loop's cost linear.
+  /// Removes and returns the dense terms that an input's gradient has so far, summed; zeros if
+  /// there are none. A rule that touches a small part of its input updates this in place and `add`s
+  /// it back, which keeps a loop's cost linear.
   Value take_sum(int input);
 
   internal::Sweep& sweep() const { return sweep_; }

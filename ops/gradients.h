@@ -17,8 +17,8 @@ class Values : public std::vector<Value> {
 };
 
 /// Builds the gradient of the sum of `ys` with respect to each of `xs`, which may be variables.
-/// Each is dense, IndexedSlices, or None if no `y` depends on that `x`. `grad_ys`, if given, weights
-/// each `y`; a None there stands for ones.
+/// Each is dense, IndexedSlices, or None if no `y` depends on that `x`. `grad_ys`, if given,
+/// weights each `y`; a None there stands for ones.
 ///
 /// What existing values compute never changes, so this can be called again, on its own results, or
 /// after a session has run. It warns where slices become dense at an unknown or huge shape.

@@ -1,5 +1,5 @@
-// IndexedSlices in a graph: some rows of a dense tensor, as the gradient of a gather is. `add_n` and
-// `cast` keep them sparse too. Any other op converts them, and may warn.
+// IndexedSlices in a graph: some rows of a dense tensor, as the gradient of a gather is. `add_n`
+// and `cast` keep them sparse too. Any other op converts them, and may warn.
 #pragma once
 
 #include "runnel/core/operand.h"

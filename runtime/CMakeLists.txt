@@ -1,1 +1,1 @@
-runnel_layer(runnel)
+runnel_layer(runnel session.h)

@@ -47,8 +47,8 @@ struct Inputs {
 using Function = std::function<Value(const std::vector<Value>&)>;
 
 /// Checks a function's gradients by its float inputs against finite differences: with sizes known,
-/// unknown and of unknown rank; with dense gradients and IndexedSlices coming in; and, up to `order`,
-/// the gradients of those gradients. Give it float64.
+/// unknown and of unknown rank; with dense gradients and IndexedSlices coming in; and, up to
+/// `order`, the gradients of those gradients. Give it float64.
 AssertionResult gradients_match(const Function& function, const std::vector<Tensor>& inputs,
                                 int order = 2, double tolerance = 1e-6);
 
