@@ -2,9 +2,19 @@ runnel_layer(runnel
   add_op.h
   backward.h
   basic.h
+  convolution.h
   debug.h
   elementwise.h
+  gather.h
   gradients.h
+  joining.h
+  layout.h
+  nn.h
+  reductions.h
+  segments.h
+  selection.h
+  shapes.h
   slices.h
+  slicing.h
   variables.h
 )
