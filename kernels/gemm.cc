@@ -1,0 +1,334 @@
+// A product is cut three times: into blocks, which threads share and whose part of `b` fits the L2
+// cache; into strips of a few rows, whose part of `a` fits L1; and into tiles, whose sums stay in
+// registers. Only the cuts in depth affect rounding, and they are the same for every shape.
+#include "runnel/kernels/gemm.h"
+
+#include <array>
+#include <cstring>
+
+#include "runnel/kernels/eigen.h"
+
+namespace runnel::kernels {
+namespace {
+
+namespace simd = Eigen::internal;
+
+template <class T>
+using Packet = typename simd::packet_traits<T>::type;
+
+// GCC remarks that a register type's aliasing attribute is lost in a template argument.
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+
+// A full tile's sums take 24 of 32 registers, or 12 of 16.
+constexpr int kStripRows = 6;
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kPanelPackets = 4;
+#else
+constexpr int kPanelPackets = 2;
+#endif
+template <class T>
+constexpr int kPanelWidth = (kPanelPackets * kLanes<T>);
+
+constexpr int64_t kBlockRows = 192;
+constexpr int64_t kBlockDepth = 256;
+template <class T>
+constexpr int64_t kBlockColumns = 1024 / sizeof(T);
+
+// Handing a block to another thread pays from about this many multiplications.
+constexpr int64_t kWorkOfBlock = 1 << 18;
+// Up to this many rows, reading `b` where it lies is faster than packing it.
+constexpr int64_t kFewRows = 2 * kStripRows;
+// With any number of rows, it is faster if `b` fits the L1 cache.
+constexpr int64_t kSmallBytes = 16384;
+
+/// Tiles of few rows span several panels, as it takes eight sums to keep the multipliers busy.
+constexpr int packets_of_tile(int rows) {
+  return rows == 1 ? 8 : std::max(rows <= 3 ? 4 : 2, kPanelPackets);
+}
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// The right operand, packed or not.
+template <class T>
+struct Panels {
+  const T* data;
+  int64_t panel_stride;
+  int64_t row_stride;
+};
+
+/// A few rows of a block, over at most `kBlockDepth`.
+template <class T>
+struct Strip {
+  MatrixView<T> a;
+  Panels<T> b;
+  int64_t depth;
+  int64_t columns;
+  const T* addend;
+  int64_t addend_stride;
+  T* out;
+  int64_t out_stride;
+};
+
+/// Fills whole packets from `column` on. The loops over the tile must unroll, or its sums would
+/// live in memory.
+template <class T, int kRows, int kPackets>
+[[gnu::noinline]] void multiply_tile(const Strip<T>& strip, int64_t column) {
+  Packet<T> sums[kRows][kPackets];
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kPackets; ++i) {
+    sums[i / kPackets][i % kPackets] = simd::pset1<Packet<T>>(0);
+  }
+
+  const T* a = strip.a.data;
+  const T* b = strip.b.data + column / kPanelWidth<T> * strip.b.panel_stride;
+#pragma GCC unroll 2
+  for (int64_t k = strip.depth; k > 0; --k) {
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kPackets; ++i) {
+      // The shorter side is the inner one, as its operands must all stay in registers.
+      const int r = kRows < kPackets ? i % kRows : i / kPackets;
+      const int p = kRows < kPackets ? i / kRows : i % kPackets;
+      const T* right = b + p / kPanelPackets * strip.b.panel_stride + p % kPanelPackets * kLanes<T>;
+      sums[r][p] = simd::pmadd(simd::pset1<Packet<T>>(a[r * strip.a.row_stride]),
+                               simd::ploadu<Packet<T>>(right), sums[r][p]);
+    }
+    a += strip.a.column_stride;
+    b += strip.b.row_stride;
+  }
+
+  if (strip.addend != nullptr) {
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kPackets; ++i) {
+      const int r = i / kPackets;
+      const int p = i % kPackets;
+      const T* addend = strip.addend + r * strip.addend_stride + column + p * kLanes<T>;
+      sums[r][p] = simd::padd(sums[r][p], simd::ploadu<Packet<T>>(addend));
+    }
+  }
+  T* const out = strip.out + column;
+  const int64_t out_stride = strip.out_stride;
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kPackets; ++i) {
+    const int r = i / kPackets;
+    const int p = i % kPackets;
+    simd::pstoreu(out + r * out_stride + p * kLanes<T>, sums[r][p]);
+  }
+}
+
+/// Finishes the strip from `column` on, with sums that were computed in a padded tile.
+template <class T>
+[[gnu::noinline]] void copy_out(const Strip<T>& strip, const T* tile, int tile_width, int rows,
+                                int64_t column) {
+  const int64_t width = strip.columns - column;
+  for (int r = 0; r < rows; ++r, tile += tile_width) {
+    T* out = strip.out + r * strip.out_stride + column;
+    if (strip.addend == nullptr) {
+      std::copy_n(tile, width, out);
+    } else {
+      const T* addend = strip.addend + r * strip.addend_stride + column;
+      for (int64_t j = 0; j < width; ++j) out[j] = tile[j] + addend[j];
+    }
+  }
+}
+
+/// The last tile of a strip, which starts at `column` and is at most `kPackets` wide.
+template <class T, int kRows, int kPackets>
+void multiply_last_tile(const Strip<T>& strip, int64_t column) {
+  constexpr int kWidth = kPackets * kLanes<T>;
+  const int64_t width = strip.columns - column;
+  if constexpr (kPackets > 1) {
+    if (width <= kWidth - kLanes<T>)
+      return multiply_last_tile<T, kRows, kPackets - 1>(strip, column);
+  }
+  if (width == kWidth) return multiply_tile<T, kRows, kPackets>(strip, column);
+
+  std::array<T, kRows * kWidth> padded;
+  Strip<T> inner = strip;
+  inner.b.data += column / kPanelWidth<T> * strip.b.panel_stride;
+  inner.addend = nullptr;
+  inner.out = padded.data();
+  inner.out_stride = kWidth;
+  multiply_tile<T, kRows, kPackets>(inner, 0);
+  copy_out(strip, padded.data(), kWidth, kRows, column);
+}
+
+template <class T, int kRows = kStripRows>
+void multiply_strip(const Strip<T>& strip, int64_t rows) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return multiply_strip<T, kRows - 1>(strip, rows);
+  }
+  constexpr int kPackets = packets_of_tile(kRows);
+  int64_t column = 0;
+  for (; strip.columns - column > kPackets * kLanes<T>; column += kPackets * kLanes<T>) {
+    multiply_tile<T, kRows, kPackets>(strip, column);
+  }
+  multiply_last_tile<T, kRows, kPackets>(strip, column);
+}
+
+struct Range {
+  int64_t first;
+  int64_t last;
+};
+
+template <class T>
+void multiply_block(const Gemm<T>& product, Panels<T> b, Range rows, Range columns) {
+  const MatrixView<T> a = product.a;
+  const int64_t width = columns.last - columns.first;
+  // Each step of a transposed strip is in another cache line, so one that is reused is gathered.
+  const bool gathers = a.column_stride > kLanes<T> && width > 2 * kPanelWidth<T>;
+  std::array<T, kBlockDepth * kStripRows> gathered;
+
+  for (int64_t k = 0; k < product.depth; k += kBlockDepth) {
+    const T* addend = k == 0 ? product.addend : product.out;
+    Strip<T> strip;
+    strip.b = b;
+    strip.b.data += columns.first / kPanelWidth<T> * b.panel_stride + k * b.row_stride;
+    strip.depth = std::min(kBlockDepth, product.depth - k);
+    strip.columns = width;
+    strip.addend_stride = k == 0 ? product.addend_stride : product.out_stride;
+    strip.out_stride = product.out_stride;
+    for (int64_t row = rows.first, count = 0; row < rows.last; row += count) {
+      // The last two strips share their rows evenly, as a thin one is slow.
+      const int64_t left = rows.last - row;
+      count = left <= kStripRows ? left : std::min<int64_t>(kStripRows, (left + 1) / 2);
+      strip.a = a;
+      strip.a.data += row * a.row_stride + k * a.column_stride;
+      if (gathers && left >= kStripRows) {
+        for (int64_t i = 0; i < strip.depth; ++i) {
+          std::memcpy(&gathered[i * kStripRows], strip.a.data + i * a.column_stride,
+                      kStripRows * sizeof(T));
+        }
+        strip.a = {gathered.data(), 1, kStripRows};
+      }
+      strip.addend =
+          addend != nullptr ? addend + row * strip.addend_stride + columns.first : nullptr;
+      strip.out = product.out + row * product.out_stride + columns.first;
+      multiply_strip(strip, count);
+    }
+  }
+}
+
+/// Part `index` of [0, size), cut at multiples of `unit` into `parts` nearly equal ones.
+Range part_of(int64_t size, int64_t unit, int64_t parts, int64_t index) {
+  const int64_t units = divide_up(size, unit);
+  return {units * index / parts * unit, std::min(units * (index + 1) / parts * unit, size)};
+}
+
+template <class T>
+void multiply_blocks(const Device& device, const Gemm<T>& product, Panels<T> b) {
+  const int64_t rows = product.rows;
+  const int64_t columns = product.columns;
+  // With fewer rows than this, the time goes to reading `b`.
+  const double work = static_cast<double>(std::max<int64_t>(rows, 3) * columns) * product.depth;
+  if (work < 2 * kWorkOfBlock) return multiply_block(product, b, {0, rows}, {0, columns});
+
+  const int64_t column_unit = packets_of_tile(std::min<int64_t>(rows, kStripRows)) * kLanes<T>;
+  int64_t row_parts = divide_up(rows, kBlockRows);
+  int64_t column_parts = divide_up(columns, std::max(kBlockColumns<T>, column_unit));
+  while (row_parts * column_parts * 2 <= std::min(work / kWorkOfBlock, 16.0)) {
+    const int64_t height = rows / row_parts;
+    const int64_t width = columns / column_parts;
+    if (width >= 2 * column_unit && width >= height) {
+      column_parts *= 2;
+    } else if (height >= 2 * kStripRows) {
+      row_parts *= 2;
+    } else {
+      break;
+    }
+  }
+  device.parallel_for(row_parts * column_parts, kWorkOfBlock, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      multiply_block(product, b, part_of(rows, kStripRows, row_parts, i % row_parts),
+                     part_of(columns, column_unit, column_parts, i / row_parts));
+    }
+  });
+}
+
+/// Packs `depth` rows of the first `width` columns of `b` as one panel.
+template <class T>
+void pack_panel(MatrixView<T> b, int64_t depth, int64_t width, T* panel) {
+  constexpr int kWidth = kPanelWidth<T>;
+  int64_t k = 0;
+  if (width == kWidth && b.column_stride == 1) {
+    for (; k < depth; ++k) {
+      for (int j = 0; j < kWidth; j += kLanes<T>) {
+        store(panel + k * kWidth + j, load(b.data + k * b.row_stride + j));
+      }
+    }
+  } else if (width == kWidth) {
+    for (; k + kLanes<T> <= depth; k += kLanes<T>) {
+      for (int j = 0; j < kWidth; j += kLanes<T>) {
+        simd::PacketBlock<Packet<T>> square;
+        for (int i = 0; i < kLanes<T>; ++i) {
+          square.packet[i] = simd::ploadu<Packet<T>>(b.data + (j + i) * b.column_stride + k);
+        }
+        simd::ptranspose(square);
+        for (int i = 0; i < kLanes<T>; ++i)
+          simd::pstoreu(panel + (k + i) * kWidth + j, square.packet[i]);
+      }
+    }
+  }
+  std::fill(panel + k * kWidth, panel + depth * kWidth, T{0});
+  for (int64_t j = 0; j < width; ++j) {
+    for (int64_t i = k; i < depth; ++i) {
+      panel[i * kWidth + j] = b.data[i * b.row_stride + j * b.column_stride];
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+Tensor pack_panels(const Device& device, MatrixView<T> b, int64_t depth, int64_t columns) {
+  constexpr int kWidth = kPanelWidth<T>;
+  Tensor packed = device.allocate(dtype_of<T>, {divide_up(columns, kWidth), depth, kWidth});
+  T* const panels = packed.mutable_data<T>();
+  // Pieces follow the order of `b` in memory, so that prefetching works.
+  const int64_t piece_depth = b.column_stride == 1 ? 16 : depth;
+  const int64_t across = packed.shape()[0];
+  const int64_t pieces = divide_up(depth, piece_depth) * across;
+  device.parallel_for(pieces, piece_depth * kWidth, [&](int64_t first, int64_t last) {
+    for (int64_t piece = first; piece < last; ++piece) {
+      const int64_t k = piece / across * piece_depth;
+      const int64_t column = piece % across * kWidth;
+      MatrixView<T> from = b;
+      from.data += k * b.row_stride + column * b.column_stride;
+      pack_panel(from, std::min(piece_depth, depth - k),
+                 std::min<int64_t>(kWidth, columns - column), panels + column * depth + k * kWidth);
+    }
+  });
+  return packed;
+}
+
+template <class T>
+void gemm(const Device& device, const Gemm<T>& product) {
+  constexpr int kWidth = kPanelWidth<T>;
+  const int64_t depth = product.depth;
+  if (product.packed_b != nullptr) {
+    return multiply_blocks(device, product, {product.packed_b, depth * kWidth, kWidth});
+  }
+
+  Gemm<T> rest = product;
+  const bool is_small = depth * product.columns * int64_t{sizeof(T)} <= kSmallBytes;
+  if (product.b.column_stride == 1 && (product.rows <= kFewRows || is_small)) {
+    // A last packet that is not full would read past the end of `b`, so it is left to be packed.
+    Gemm<T> direct = product;
+    direct.columns -= product.columns % kLanes<T>;
+    if (direct.columns > 0)
+      multiply_blocks(device, direct, {product.b.data, kWidth, product.b.row_stride});
+    rest.columns -= direct.columns;
+    if (rest.columns == 0) return;
+    rest.b.data += direct.columns;
+    rest.out += direct.columns;
+    if (rest.addend != nullptr) rest.addend += direct.columns;
+  }
+  const Tensor packed = pack_panels(device, rest.b, depth, rest.columns);
+  multiply_blocks(device, rest, {packed.data<T>(), depth * kWidth, kWidth});
+}
+
+template Tensor pack_panels(const Device&, MatrixView<float>, int64_t, int64_t);
+template Tensor pack_panels(const Device&, MatrixView<double>, int64_t, int64_t);
+template void gemm(const Device&, const Gemm<float>&);
+template void gemm(const Device&, const Gemm<double>&);
+
+}  // namespace runnel::kernels
