@@ -1,17 +1,23 @@
 // The whole public interface of runnel::runnel.
 #pragma once
 
+#include "runnel/control_flow/cond.h"
+#include "runnel/control_flow/tensor_array.h"
+#include "runnel/control_flow/while_loop.h"
 #include "runnel/core/data.h"
 #include "runnel/core/graph.h"
 #include "runnel/core/scopes.h"
 #include "runnel/inspect/gradient_checker.h"
 #include "runnel/ops/basic.h"
 #include "runnel/ops/convolution.h"
+#include "runnel/ops/ctc.h"
+#include "runnel/ops/debug.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/gather.h"
 #include "runnel/ops/gradients.h"
 #include "runnel/ops/joining.h"
 #include "runnel/ops/layout.h"
+#include "runnel/ops/matmul.h"
 #include "runnel/ops/nn.h"
 #include "runnel/ops/reductions.h"
 #include "runnel/ops/segments.h"

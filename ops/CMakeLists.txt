@@ -3,12 +3,14 @@ runnel_layer(runnel
   backward.h
   basic.h
   convolution.h
+  ctc.h
   debug.h
   elementwise.h
   gather.h
   gradients.h
   joining.h
   layout.h
+  matmul.h
   nn.h
   reductions.h
   segments.h
