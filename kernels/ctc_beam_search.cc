@@ -4,6 +4,7 @@
 // each by its labels in rising order. A child that beats the lowest score enters at once and evicts
 // that one. The order matters for one reason: TensorFlow does not extend a member that was already
 // evicted when its parent tried it as a child. The textbook search does.
+#include <array>
 #include <numeric>
 
 #include "runnel/core/allocator.h"
@@ -70,6 +71,22 @@ int64_t count_labellings(int64_t labels, int64_t frames, int64_t limit) {
   return std::min(count, limit);
 }
 
+/// For each lane, how many of the `values` are greater.
+template <class T>
+void count_greater(const T* values, int32_t count, const Lanes<T>& lanes, int32_t* out) {
+  namespace simd = Eigen::internal;
+  using Packet = typename simd::packet_traits<T>::type;
+  const auto own = simd::ploadu<Packet>(lanes.data());
+  const auto one = simd::pset1<Packet>(1);
+  auto sums = simd::pset1<Packet>(0);
+  for (int32_t i = 0; i < count; ++i) {
+    sums = simd::padd(sums, simd::pand(simd::pcmp_lt(own, simd::pset1<Packet>(values[i])), one));
+  }
+  Lanes<T> counts;
+  simd::pstoreu(counts.data(), sums);
+  std::copy_n(counts.data(), kLanes<T>, out);
+}
+
 template <class T>
 class BeamSearch {
  public:
@@ -83,6 +100,7 @@ class BeamSearch {
         next_members_(make_array<Member<T>>(device, width)),
         families_(make_array<Family>(device, width)),
         candidates_(make_array<Candidate<T>>(device, width + 1)),
+        sorted_(candidates_),
         in_blank_(make_array<T>(device, whole_lanes<T>(width))),
         in_label_(in_blank_),
         scratch_(make_array<T>(device, whole_lanes<T>(std::max(width, classes)))),
@@ -121,6 +139,7 @@ class BeamSearch {
 
  private:
   static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+  static constexpr int32_t kMostToRank = 32 * kLanes<T>;
 
   /// The part of a member's probability that `label` can follow as a new label.
   static T before_label(const Member<T>& member, int32_t label) {
@@ -228,12 +247,32 @@ class BeamSearch {
     candidates_[hole] = candidate;
   }
 
+  /// Fills `sorted_` with the candidates, the best first.
+  void sort_candidates() {
+    const int32_t count = candidate_count_;
+    if (count > kMostToRank) {
+      std::copy_n(candidates_.begin(), count, sorted_.begin());
+      return std::sort(
+          sorted_.begin(), sorted_.begin() + count,
+          [](const Candidate<T>& a, const Candidate<T>& b) { return a.total > b.total; });
+    }
+    // Counting each one's betters is quadratic, but it is vectorised and has no branch to
+    // mispredict.
+    std::array<int32_t, kMostToRank> ranks;
+    for (int32_t i = 0; i < count; ++i) scratch_[i] = candidates_[i].total;
+    for (int32_t first = 0; first < count; first += kLanes<T>) {
+      count_greater(scratch_.data(), count, load(&scratch_[first]), &ranks[first]);
+    }
+    std::array<int32_t, kMostToRank> ties;
+    std::fill_n(ties.begin(), count, 0);
+    for (int32_t i = 0; i < count; ++i) sorted_[ranks[i] + ties[ranks[i]]++] = candidates_[i];
+  }
+
   void form_next_beam() {
-    std::sort(candidates_.begin(), candidates_.begin() + candidate_count_,
-              [](const Candidate<T>& a, const Candidate<T>& b) { return a.total > b.total; });
+    sort_candidates();
     for (int32_t i = 0; i < size_; ++i) prefixes_[members_[i].prefix].member = kNone;
     for (int32_t i = 0; i < candidate_count_; ++i) {
-      const auto [total, from, label] = candidates_[i];
+      const auto [total, from, label] = sorted_[i];
       const Member<T>& old = members_[from];
       next_members_[i] =
           label == kNone
@@ -266,6 +305,7 @@ class BeamSearch {
   // The state of one frame.
   Array<Family> families_;
   Array<Candidate<T>> candidates_;
+  Array<Candidate<T>> sorted_;
   int32_t candidate_count_ = 0;
   T threshold_ = 0;    // What a child must beat.
   Array<T> in_blank_;  // These two are the members' new values.
