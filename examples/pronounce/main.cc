@@ -1,0 +1,181 @@
+// Learns to pronounce English from the CMU Pronouncing Dictionary, of Carnegie Mellon University.
+//
+// model.cc builds the graph, once. This file runs it: to train, to test, and to pronounce. Each run
+// computes only what its fetches need, so one graph serves all three.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <stdexcept>
+
+#include "batches.h"
+#include "dictionary.h"
+#include "model.h"
+#include "options.h"
+#include "progress_bar.h"
+#include "runnel/runnel.h"
+
+namespace pronounce {
+namespace {
+
+namespace rn = runnel;
+
+constexpr int kTestBatchSize = 256;
+
+struct Split {
+  std::vector<Example> training;
+  std::vector<Example> held_out;  // Every pronunciation of every tenth word.
+};
+
+Split split_words(const Dictionary& dictionary) {
+  Split split;
+  size_t skipped = 0;
+  for (size_t i = 0; i < dictionary.words.size(); ++i) {
+    const Word& word = dictionary.words[i];
+    for (const Ids& phonemes : word.pronunciations) {
+      const Example example = {word.letters, phonemes};
+      if (i % 10 == 9) {
+        split.held_out.push_back(example);
+      } else if (fits_its_frames(example)) {
+        split.training.push_back(example);
+      } else {
+        ++skipped;
+      }
+    }
+  }
+  std::printf("%zu words, of which %zu are held out.\n", dictionary.words.size(),
+              dictionary.words.size() / 10);
+  std::printf("Training on %zu pronunciations, and skipping %zu that have too many phonemes.\n",
+              split.training.size(), skipped);
+  if (split.training.empty()) throw std::runtime_error("there is nothing to train on");
+  return split;
+}
+
+/// A run returns a status, as it can fail on its data. Here any failure ends the program.
+rn::Results run(rn::Session& session, const rn::Values& fetches,
+                const std::vector<rn::Feed>& feeds = {}) {
+  absl::StatusOr<rn::Results> results = session.run(fetches, feeds);
+  if (!results.ok()) throw rn::Error(results.status());
+  return *std::move(results);
+}
+
+/// The rate rises over the first twentieth of training, and then falls to zero.
+float learning_rate(double peak, double progress) {
+  constexpr double kWarmUp = 0.05;
+  return static_cast<float>(peak * std::min(progress / kWarmUp, (1 - progress) / (1 - kWarmUp)));
+}
+
+void train(rn::Session& session, const Model& model, std::vector<Example> examples,
+           const Options& options) {
+  std::mt19937 random(options.seed);
+  for (int epoch = 0; epoch < options.epochs; ++epoch) {
+    const auto start = std::chrono::steady_clock::now();
+    std::shuffle(examples.begin(), examples.end(), random);
+    std::vector<Batch> batches = make_batches(examples, options.batch_size);
+    std::shuffle(batches.begin(), batches.end(), random);
+
+    const std::string title =
+        "Epoch " + std::to_string(epoch + 1) + " of " + std::to_string(options.epochs);
+    double loss = 0;
+    int64_t done = 0;
+    for (ProgressBar bar(title, std::ssize(examples)); const Batch& batch : batches) {
+      const double progress =
+          (epoch + (done + 0.5 * batch.size()) / examples.size()) / options.epochs;
+      const rn::Results results =
+          run(session, {model.loss, model.train},
+              {{model.letters, letters_of(batch)},
+               {model.phonemes, phonemes_of(batch)},
+               {model.learning_rate, learning_rate(options.learning_rate, progress)},
+               {model.dropout_rate, static_cast<float>(options.dropout)}});
+      loss += results[0].scalar<float>();
+      if (!std::isfinite(loss))
+        throw std::runtime_error("training diverged; lower --learning-rate");
+      done += std::ssize(batch);
+      bar.update(done, loss / done);
+    }
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    std::printf("%s: loss %.2f, %.1f s, %.0f words a second\n", title.c_str(), loss / done,
+                time.count(), done / time.count());
+  }
+}
+
+/// Each word is scored against the nearest of its pronunciations.
+void test(rn::Session& session, const Model& model, const std::vector<Example>& examples) {
+  using Score = std::pair<double, size_t>;  // The edits, and the phonemes that they are out of.
+  std::map<Ids, Score> nearest;
+  for (const Batch& batch : make_batches(examples, kTestBatchSize)) {
+    const rn::Results results =
+        run(session, model.edits,
+            {{model.letters, letters_of(batch)}, {model.phonemes, phonemes_of(batch)}});
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const Score score = {results[0].values<float>()[i], batch[i]->phonemes.size()};
+      Score& best = nearest.try_emplace(batch[i]->letters, score).first->second;
+      best = std::min(best, score);
+    }
+  }
+  double wrong_words = 0;
+  double edits = 0;
+  double phonemes = 0;
+  for (const auto& [letters, score] : nearest) {
+    wrong_words += score.first > 0 ? 1 : 0;
+    edits += score.first;
+    phonemes += score.second;
+  }
+  std::printf("On the held-out words: word error rate %.1f%%, phoneme error rate %.1f%%\n",
+              100 * wrong_words / nearest.size(), 100 * edits / phonemes);
+}
+
+Ids say(rn::Session& session, const Model& model, const Ids& letters) {
+  const Example example = {letters, {}};
+  const rn::Results results =
+      run(session, model.decoded, {{model.letters, letters_of({&example})}});
+  return results[0].sparse().values().to_vector<int>();
+}
+
+void learn_and_pronounce(const Options& options) {
+  if (options.dictionary == kDefaultDictionary && !std::filesystem::exists(options.dictionary)) {
+    throw std::runtime_error(
+        "the dictionary is missing; install the package pocketsphinx-en-us, or name another with "
+        "--dictionary");
+  }
+  const Dictionary dictionary = read_dictionary(options.dictionary);
+  std::vector<Ids> spellings;  // Before training, so that a mistake costs no time.
+  for (const std::string& word : options.words) spellings.push_back(dictionary.spell(word));
+  const Split split = split_words(dictionary);
+
+  rn::Graph graph;
+  const Model model = build_model(graph, dictionary, options);
+  rn::Session session(graph, {.threads = options.threads});
+  run(session, rn::global_variables_initializer(graph));
+
+  train(session, model, split.training, options);
+  if (!split.held_out.empty()) test(session, model, split.held_out);
+  for (size_t i = 0; i < spellings.size(); ++i) {
+    const std::string phonemes = dictionary.phonemes.join(say(session, model, spellings[i]));
+    std::printf("%-16s %s\n", options.words[i].c_str(), phonemes.c_str());
+  }
+}
+
+}  // namespace
+}  // namespace pronounce
+
+int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Keeps lines in step with the progress bar's.
+  try {
+    const pronounce::Options options = pronounce::parse_options({argv + 1, argv + argc});
+    if (options.help) {
+      std::fputs(pronounce::usage().c_str(), stdout);
+    } else {
+      pronounce::learn_and_pronounce(options);
+    }
+    return 0;
+  } catch (const std::invalid_argument& error) {
+    std::fprintf(stderr, "pronounce: %s\nSee pronounce --help.\n", error.what());
+    return 2;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "pronounce: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "dictionary.h"
+#include "options.h"
+#include "runnel/runnel.h"
+
+namespace pronounce {
+
+/// The values of the graph that the rest of the program feeds and fetches.
+struct Model {
+  // Inputs.
+  runnel::Value letters;        // See `letters_of`.
+  runnel::Value phonemes;       // See `phonemes_of`.
+  runnel::Value learning_rate;  // A scalar.
+  runnel::Value dropout_rate;   // A scalar, which is 0 unless it is fed.
+
+  // Outputs.
+  runnel::Value loss;     // Summed over the batch.
+  runnel::Value train;    // An operation that takes one step.
+  runnel::Value decoded;  // The likeliest phonemes of each word, as a sparse matrix.
+  runnel::Value edits;    // For each word, the edit distance from `decoded` to `phonemes`.
+};
+
+/// Adds the model to a graph. Nothing is computed until a session runs it.
+Model build_model(runnel::Graph& graph, const Dictionary& dictionary, const Options& options);
+
+}  // namespace pronounce

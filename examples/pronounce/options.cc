@@ -1,0 +1,97 @@
+#include "options.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+#include <stdexcept>
+#include <variant>
+
+namespace pronounce {
+namespace {
+
+struct Flag {
+  std::string name;
+  std::variant<std::string*, int*, double*> value;
+  std::string help;
+  double lowest = 0;
+  double highest = 0;
+};
+
+std::vector<Flag> flags_of(Options& options) {
+  return {
+      {"--dictionary", &options.dictionary, "the file to learn from"},
+      {"--units", &options.units, "the width of each LSTM", 1, 4096},
+      {"--layers", &options.layers, "bidirectional layers", 1, 16},
+      {"--dropout", &options.dropout, "the share of each layer's outputs to drop in training", 0,
+       0.9},
+      {"--epochs", &options.epochs, "passes over the training words", 1, 100000},
+      {"--batch-size", &options.batch_size, "words in a training step", 1, 4096},
+      {"--learning-rate", &options.learning_rate, "Adam's rate at its peak", 1e-9, 1},
+      {"--beam-width", &options.beam_width, "pronunciations that the search keeps", 1, 1000},
+      {"--seed", &options.seed, "for the first weights and the order of words", 0, 999999},
+      {"--threads", &options.threads, "0 is one for each core", 0, 256},
+  };
+}
+
+void set(const Flag& /*flag*/, const std::string& text, std::string& value) { value = text; }
+
+template <class Number>
+void set(const Flag& flag, const std::string& text, Number& value) {
+  std::istringstream stream(text);
+  if (stream >> value && stream.eof() && value >= flag.lowest && value <= flag.highest) return;
+  std::ostringstream message;
+  message << flag.name << " takes a " << (std::is_integral_v<Number> ? "whole " : "")
+          << "number from " << flag.lowest << " to " << flag.highest << ", but got \"" << text
+          << "\"";
+  throw std::invalid_argument(message.str());
+}
+
+}  // namespace
+
+Options parse_options(const std::vector<std::string>& arguments) {
+  Options options;
+  const std::vector<Flag> flags = flags_of(options);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& argument = arguments[i];
+    if (argument == "--help" || argument == "-h") {
+      options.help = true;
+    } else if (!argument.starts_with('-')) {
+      options.words.push_back(argument);
+    } else {
+      const size_t equals = argument.find('=');
+      const std::string name = argument.substr(0, equals);
+      const auto flag =
+          std::find_if(flags.begin(), flags.end(), [&](const Flag& f) { return f.name == name; });
+      if (flag == flags.end()) throw std::invalid_argument("there is no flag " + name);
+      if (equals == std::string::npos && ++i == arguments.size()) {
+        throw std::invalid_argument(name + " needs a value");
+      }
+      const std::string text =
+          equals == std::string::npos ? arguments[i] : argument.substr(equals + 1);
+      std::visit([&](auto* value) { set(*flag, text, *value); }, flag->value);
+    }
+  }
+  return options;
+}
+
+std::string usage() {
+  std::ostringstream text;
+  text << "usage: pronounce [FLAG VALUE]... [WORD]...\n\n"
+          "Learns to pronounce words from a dictionary, tests itself on every tenth word,\n"
+          "which it has not seen, and then pronounces each WORD.\n\n";
+  Options defaults;
+  for (const Flag& flag : flags_of(defaults)) {
+    text << "  " << std::left << std::setw(17) << flag.name << flag.help << " (";
+    std::visit([&](const auto* value) { text << *value; }, flag.value);
+    text << ")\n";
+  }
+  text
+      << "\nA dictionary has lines such as \"read R EH D\" and \"read(2) R IY D\". The default is\n"
+         "the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.\n\n"
+         "examples:\n"
+         "  pronounce runnel tensor gradient\n"
+         "  pronounce --layers 2 --units 192 --epochs 6\n";
+  return text.str();
+}
+
+}  // namespace pronounce

@@ -1,0 +1,58 @@
+# Runs the program PRONOUNCE as a user would, on dictionaries that it writes in the current folder.
+
+# Fails unless the program exits with `status`, and its output matches `pattern`.
+function(expect status pattern)
+  execute_process(COMMAND ${PRONOUNCE} ${ARGN}
+                  RESULT_VARIABLE actual OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  if(NOT actual EQUAL status OR NOT output MATCHES "${pattern}")
+    message(SEND_ERROR "pronounce ${ARGN}: expected status ${status} and \"${pattern}\", "
+                       "but got ${actual} and:\n${output}")
+  endif()
+endfunction()
+
+function(expect_refused content pattern)
+  file(WRITE bad.dict "${content}")
+  expect(1 "${pattern}" --dictionary bad.dict)
+endfunction()
+
+# A regular language, in a file with a byte order mark, CRLF, comments and capitals. In it "x" is
+# two phonemes, and "c" depends on the letter after it.
+string(ASCII 239 187 191 byte_order_mark)
+set(text "${byte_order_mark};;; A comment\r\n\r\n# Another\r\n")
+set(syllables "ba B AA" "bi B IY" "ca K AA" "ci S IY" "xa K S AA" "MÖ M ER" "ta T AA")
+foreach(first IN LISTS syllables)
+  foreach(second IN LISTS syllables)
+    foreach(third IN LISTS syllables)
+      string(REGEX REPLACE "^([^ ]+) (.*)/([^ ]+) (.*)/([^ ]+) (.*)$" "\\1\\3\\5 \t\\2 \\4 \\6"
+             line "${first}/${second}/${third}")
+      string(APPEND text "${line}\r\n")
+    endforeach()
+  endforeach()
+endforeach()
+string(APPEND text "BABABA(2) B AA B AA B IY # A variant\r\nb B B")
+file(WRITE tiny.dict "${text}")
+
+expect(0 "344 words, of which 34 are held out.*310 pronunciations, and skipping 1 .*\
+word error rate [0-9]\\.[0-9]%.*CIXACA +S IY K S AA K AA\nmÖbita +M ER B IY T AA\n"
+       --dictionary tiny.dict --units=16 --epochs 8 --batch-size 8 --learning-rate 0.02 CIXACA mÖbita)
+expect(0 "Epoch 1 of 1.*word error rate"
+       --dictionary tiny.dict --units 4 --layers 2 --dropout 0.2 --epochs 1)
+
+file(WRITE one.dict "a AH\n")
+expect(0 "0 are held out" --dictionary one.dict --units 4 a)
+
+expect(0 "--units +the width of each LSTM \\(128\\)" --help)
+expect(2 "there is no flag --unit\n" --unit 3)
+expect(2 "--epochs needs a value" --epochs)
+expect(2 "--units takes a whole number from 1 to 4096, but got \"1.5\"" --units 1.5)
+expect(2 "--dropout takes a number from 0 to 0.9, but got \"1\"" --dropout=1)
+expect(1 "cannot pronounce \"baß\": .* the letter \"ß\"" --dictionary tiny.dict baß)
+expect(1 "cannot read absent.dict" --dictionary absent.dict)
+expect(1 "cannot read \\." --dictionary .)
+
+string(ASCII 1 control)
+expect_refused("a AH\n\nword\n" "bad.dict, line 3: \"word\" has no phonemes")
+expect_refused("a AH\n(2) EY\n" "line 2: a word is empty")
+expect_refused("a${control} AH\n" "line 1: found a control character")
+expect_refused("# Nothing\n" "bad.dict has no words")
+expect_refused("w D AH B AH L Y UW\n" "nothing to train on")
