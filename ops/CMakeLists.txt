@@ -2,21 +2,32 @@ runnel_layer(runnel
   add_op.h
   backward.h
   basic.h
+  cells.h
+  clipping.h
   convolution.h
   ctc.h
   debug.h
+  edit_distance.h
   elementwise.h
   gather.h
   gradients.h
+  initializers.h
   joining.h
   layout.h
   matmul.h
   nn.h
+  optimizers.h
+  ragged.h
+  random.h
   reductions.h
   segments.h
   selection.h
+  serialize_sparse.h
   shapes.h
   slices.h
   slicing.h
+  sparse.h
+  sparse_math.h
+  strings.h
   variables.h
 )

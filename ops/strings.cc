@@ -1,0 +1,184 @@
+#include "runnel/ops/strings.h"
+
+#include "absl/strings/numbers.h"
+#include "runnel/core/elements.h"
+#include "runnel/ops/add_op.h"
+#include "runnel/ops/op_lists.h"
+
+namespace runnel {
+namespace {
+
+void require_strings(const Type& type) {
+  if (type.dtype != string) fail("Expected strings, but got ", type.dtype, ".");
+}
+
+// Sets an element of a tensor of floats, indices or strings. Returns whether the text is one.
+bool parse(std::string_view text, Tensor& out, int64_t i) {
+  const absl::string_view number(text.data(), text.size());
+  switch (out.dtype()) {
+    case float32:
+      return absl::SimpleAtof(number, out.mutable_data<float>() + i);
+    case float64:
+      return absl::SimpleAtod(number, out.mutable_data<double>() + i);
+    case int32:
+      return absl::SimpleAtoi(number, out.mutable_data<int32_t>() + i);
+    case int64:
+      return absl::SimpleAtoi(number, out.mutable_data<int64_t>() + i);
+    default:
+      out.mutable_data<std::string>()[i] = text;
+      return true;
+  }
+}
+
+const OpDef kStringToNumber = {
+    .name = "StringToNumber",
+    .infer = [](const Node& node) -> Types {
+      require_strings(node.input(0));
+      const DType dtype = node.attr<DType>("out_type");
+      if (!is_float(dtype) && !is_index(dtype)) fail("Cannot parse strings as ", dtype, ".");
+      return {{dtype, node.input(0).shape}};
+    },
+    .bind = [](const Node& node, Resources&) -> Kernel {
+      return [dtype = node.outputs[0].dtype](KernelContext& c) {
+        c.output() = c.device().allocate(dtype, c.input(0).shape());
+        for (int64_t i = 0; i < c.output().size(); ++i) {
+          const std::string& text = c.input(0).data<std::string>()[i];
+          if (parse(text, c.output(), i)) continue;
+          fail("Could not convert string ", i, ", \"", text, "\", to ", dtype, ".");
+        }
+      };
+    },
+    .gradient = no_gradient,
+};
+
+class CsvDecoder {
+ public:
+  explicit CsvDecoder(const Node& node)
+      : columns_(node.input_count() - 1),
+        options_{.use_quote_delim = node.attr<bool>("use_quote_delim"),
+                 .na_value = node.attr<std::string>("na_value"),
+                 .select_cols = node.attr<std::vector<int64_t>>("select_cols")} {
+    const std::string& delimiter = node.attr<std::string>("field_delim");
+    if (delimiter.size() != 1)
+      fail("field_delim must be one character, but it is \"", delimiter, "\".");
+    options_.field_delim = delimiter[0];
+    if (columns_ < 1) fail("There must be a default for at least one column.");
+    const std::vector<int64_t>& kept = options_.select_cols;
+    if (kept.empty()) return;
+    if (std::ssize(kept) != columns_ || kept[0] < 0 ||
+        std::adjacent_find(kept.begin(), kept.end(), std::greater_equal<>()) != kept.end()) {
+      fail("select_cols must list a column for each of the ", columns_,
+           " defaults, in rising order, but it is ", format_values(kept), ".");
+    }
+  }
+
+  void operator()(KernelContext& c) const {
+    const Tensor& records = c.input(0);
+    for (int column = 0; column < columns_; ++column) {
+      const Tensor& fallback = c.input(column + 1);
+      if (fallback.rank() > 1 || fallback.size() > 1) {
+        fail("A default must have one element or none, but default ", column, " is ", fallback,
+             ".");
+      }
+      c.output(column) = c.device().allocate(fallback.dtype(), records.shape());
+    }
+    for (int64_t i = 0; i < records.size(); ++i) decode(c, i);
+  }
+
+ private:
+  void decode(KernelContext& c, int64_t record) const {
+    const std::vector<int64_t>& kept = options_.select_cols;
+    const std::string& whole = c.input(0).data<std::string>()[record];
+    std::string unescaped;
+    int64_t found = 0;
+    // What follows the last selected column is not read.
+    for (size_t at = 0, field = 0; !whole.empty() && at <= whole.size(); ++at, ++field) {
+      const std::string_view text = next_field(whole, at, unescaped);
+      if (!kept.empty() && kept[found] != static_cast<int64_t>(field)) continue;
+      if (found < columns_) store(c, static_cast<int>(found), record, text);
+      if (++found == std::ssize(kept)) break;
+    }
+    if (found != columns_) {
+      fail("Expect ", columns_, " fields but have ", found, " in record ", record, ": ", whole);
+    }
+  }
+
+  // The field that starts at `at`, which moves to the delimiter after it, or to the end.
+  std::string_view next_field(std::string_view record, size_t& at, std::string& unescaped) const {
+    if (!options_.use_quote_delim || !record.substr(at).starts_with('"')) {
+      const std::string_view text = record.substr(at, record.find(options_.field_delim, at) - at);
+      if (text.find_first_of(options_.use_quote_delim ? "\"\r\n" : "\r\n") != text.npos) {
+        fail("Unquoted fields cannot have quotes or line breaks inside: ", record);
+      }
+      at += text.size();
+      return text;
+    }
+    unescaped.clear();
+    while (true) {
+      const size_t quote = record.find('"', ++at);
+      if (quote == record.npos) fail("A quoted field has no closing quote: ", record);
+      unescaped += record.substr(at, quote - at);
+      at = quote + 1;
+      if (at == record.size() || record[at] == options_.field_delim) return unescaped;
+      if (record[at] != '"') fail("A quote inside a field must be doubled: ", record);
+      unescaped += '"';
+    }
+  }
+
+  void store(KernelContext& c, int column, int64_t record, std::string_view text) const {
+    const Tensor& fallback = c.input(column + 1);
+    if (text.empty() || text == options_.na_value) {
+      if (fallback.size() == 0)
+        fail("Field ", column, " is required but missing in record ", record, ".");
+      copy_elements(fallback, 0, c.output(column), record, 1);
+    } else if (!parse(text, c.output(column), record)) {
+      fail("Field ", column, " in record ", record, " is not a valid ", fallback.dtype(), ": ",
+           text);
+    }
+  }
+
+  int columns_;
+  CsvOptions options_;
+};
+
+const OpDef kDecodeCsv = {
+    .name = "DecodeCSV",
+    .infer =
+        [](const Node& node) {
+          const CsvDecoder checks_the_attributes(node);
+          require_strings(node.input(0));
+          Types types;
+          for (int i = 1; i < node.input_count(); ++i) {
+            const DType dtype = node.input(i).dtype;
+            if (dtype == boolean || dtype == uint8) fail("A column cannot be ", dtype, ".");
+            types.emplace_back(dtype, node.input(0).shape);
+          }
+          return types;
+        },
+    .bind = [](const Node& node, Resources&) -> Kernel { return CsvDecoder(node); },
+    .gradient = no_gradient,
+};
+
+}  // namespace
+
+Value string_to_number(const Operand& strings, DType dtype) {
+  return add_op(kStringToNumber, {strings}, {{"out_type", dtype}});
+}
+
+std::vector<Value> decode_csv(const Operand& records, const Operands& record_defaults,
+                              const CsvOptions& options) {
+  Operands inputs = {records};
+  inputs.insert(inputs.end(), record_defaults.begin(), record_defaults.end());
+  return add_op_with_outputs(kDecodeCsv, inputs,
+                             {{"field_delim", std::string(1, options.field_delim)},
+                              {"use_quote_delim", options.use_quote_delim},
+                              {"na_value", options.na_value},
+                              {"select_cols", options.select_cols}});
+}
+
+OpList internal::string_ops() {
+  static constexpr std::array kOps = {&kDecodeCsv, &kStringToNumber};
+  return kOps;
+}
+
+}  // namespace runnel
