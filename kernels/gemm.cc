@@ -56,6 +56,26 @@ struct Panels {
   int64_t row_stride;
 };
 
+/// Where row `k` of the panel at `column` is packed. Each slice of `kBlockDepth` rows has all its
+/// panels together, so that a block's share is contiguous and cannot evict itself from the cache.
+template <class T>
+int64_t packed_offset(int64_t depth, int64_t columns, int64_t k, int64_t column) {
+  const int64_t slice = k - k % kBlockDepth;
+  return slice * divide_up(columns, kPanelWidth<T>) * kPanelWidth<T> +
+         column * std::min(kBlockDepth, depth - slice) + (k - slice) * kPanelWidth<T>;
+}
+
+/// The part of the right operand that starts at row `k` and `column`, for a strip of `depth`.
+template <class T>
+Panels<T> panels_at(const Gemm<T>& product, int64_t k, int64_t column, int64_t depth) {
+  if (product.packed_b == nullptr) {
+    return {product.b.data + k * product.b.row_stride + column, kPanelWidth<T>,
+            product.b.row_stride};
+  }
+  return {product.packed_b + packed_offset<T>(product.depth, product.columns, k, column),
+          depth * kPanelWidth<T>, kPanelWidth<T>};
+}
+
 /// A few rows of a block, over at most `kBlockDepth`.
 template <class T>
 struct Strip {
@@ -79,6 +99,11 @@ template <class T, int kRows, int kPackets>
     sums[i / kPackets][i % kPackets] = simd::pset1<Packet<T>>(0);
   }
 
+#ifdef PF
+  // The result is usually far away, and there is time to fetch it.
+#pragma GCC unroll 32
+  for (int r = 0; r < kRows; ++r) __builtin_prefetch(strip.out + r * strip.out_stride + column, 1);
+#endif
   const T* a = strip.a.data;
   const T* b = strip.b.data + column / kPanelWidth<T> * strip.b.panel_stride;
 #pragma GCC unroll 2
@@ -171,7 +196,7 @@ struct Range {
 };
 
 template <class T>
-void multiply_block(const Gemm<T>& product, Panels<T> b, Range rows, Range columns) {
+void multiply_block(const Gemm<T>& product, Range rows, Range columns) {
   const MatrixView<T> a = product.a;
   const int64_t width = columns.last - columns.first;
   // Each step of a transposed strip is in another cache line, so one that is reused is gathered.
@@ -181,9 +206,8 @@ void multiply_block(const Gemm<T>& product, Panels<T> b, Range rows, Range colum
   for (int64_t k = 0; k < product.depth; k += kBlockDepth) {
     const T* addend = k == 0 ? product.addend : product.out;
     Strip<T> strip;
-    strip.b = b;
-    strip.b.data += columns.first / kPanelWidth<T> * b.panel_stride + k * b.row_stride;
     strip.depth = std::min(kBlockDepth, product.depth - k);
+    strip.b = panels_at(product, k, columns.first, strip.depth);
     strip.columns = width;
     strip.addend_stride = k == 0 ? product.addend_stride : product.out_stride;
     strip.out_stride = product.out_stride;
@@ -215,12 +239,12 @@ Range part_of(int64_t size, int64_t unit, int64_t parts, int64_t index) {
 }
 
 template <class T>
-void multiply_blocks(const Device& device, const Gemm<T>& product, Panels<T> b) {
+void multiply_blocks(const Device& device, const Gemm<T>& product) {
   const int64_t rows = product.rows;
   const int64_t columns = product.columns;
   // With fewer rows than this, the time goes to reading `b`.
   const double work = static_cast<double>(std::max<int64_t>(rows, 3) * columns) * product.depth;
-  if (work < 2 * kWorkOfBlock) return multiply_block(product, b, {0, rows}, {0, columns});
+  if (work < 2 * kWorkOfBlock) return multiply_block(product, {0, rows}, {0, columns});
 
   const int64_t column_unit = packets_of_tile(std::min<int64_t>(rows, kStripRows)) * kLanes<T>;
   int64_t row_parts = divide_up(rows, kBlockRows);
@@ -238,7 +262,7 @@ void multiply_blocks(const Device& device, const Gemm<T>& product, Panels<T> b) 
   }
   device.parallel_for(row_parts * column_parts, kWorkOfBlock, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
-      multiply_block(product, b, part_of(rows, kStripRows, row_parts, i % row_parts),
+      multiply_block(product, part_of(rows, kStripRows, row_parts, i % row_parts),
                      part_of(columns, column_unit, column_parts, i / row_parts));
     }
   });
@@ -281,49 +305,48 @@ void pack_panel(MatrixView<T> b, int64_t depth, int64_t width, T* panel) {
 template <class T>
 Tensor pack_panels(const Device& device, MatrixView<T> b, int64_t depth, int64_t columns) {
   constexpr int kWidth = kPanelWidth<T>;
-  Tensor packed = device.allocate(dtype_of<T>, {divide_up(columns, kWidth), depth, kWidth});
+  const int64_t across = divide_up(columns, kWidth);
+  Tensor packed = device.allocate(dtype_of<T>, {across * depth * kWidth});
   T* const panels = packed.mutable_data<T>();
   // Pieces follow the order of `b` in memory, so that prefetching works.
-  const int64_t piece_depth = b.column_stride == 1 ? 16 : depth;
-  const int64_t across = packed.shape()[0];
+  const int64_t piece_depth = b.column_stride == 1 ? 16 : kBlockDepth;
+
   const int64_t pieces = divide_up(depth, piece_depth) * across;
-  device.parallel_for(pieces, piece_depth * kWidth, [&](int64_t first, int64_t last) {
-    for (int64_t piece = first; piece < last; ++piece) {
-      const int64_t k = piece / across * piece_depth;
-      const int64_t column = piece % across * kWidth;
-      MatrixView<T> from = b;
-      from.data += k * b.row_stride + column * b.column_stride;
-      pack_panel(from, std::min(piece_depth, depth - k),
-                 std::min<int64_t>(kWidth, columns - column), panels + column * depth + k * kWidth);
-    }
-  });
+  device.parallel_for(pieces, std::min(piece_depth, depth) * kWidth,
+                      [&](int64_t first, int64_t last) {
+                        for (int64_t piece = first; piece < last; ++piece) {
+                          const int64_t k = piece / across * piece_depth;
+                          const int64_t column = piece % across * kWidth;
+                          MatrixView<T> from = b;
+                          from.data += k * b.row_stride + column * b.column_stride;
+                          pack_panel(from, std::min(piece_depth, depth - k),
+                                     std::min<int64_t>(kWidth, columns - column),
+                                     panels + packed_offset<T>(depth, columns, k, column));
+                        }
+                      });
   return packed;
 }
 
 template <class T>
 void gemm(const Device& device, const Gemm<T>& product) {
-  constexpr int kWidth = kPanelWidth<T>;
-  const int64_t depth = product.depth;
-  if (product.packed_b != nullptr) {
-    return multiply_blocks(device, product, {product.packed_b, depth * kWidth, kWidth});
-  }
+  if (product.packed_b != nullptr) return multiply_blocks(device, product);
 
   Gemm<T> rest = product;
-  const bool is_small = depth * product.columns * int64_t{sizeof(T)} <= kSmallBytes;
+  const bool is_small = product.depth * product.columns * int64_t{sizeof(T)} <= kSmallBytes;
   if (product.b.column_stride == 1 && (product.rows <= kFewRows || is_small)) {
     // A last packet that is not full would read past the end of `b`, so it is left to be packed.
     Gemm<T> direct = product;
     direct.columns -= product.columns % kLanes<T>;
-    if (direct.columns > 0)
-      multiply_blocks(device, direct, {product.b.data, kWidth, product.b.row_stride});
+    if (direct.columns > 0) multiply_blocks(device, direct);
     rest.columns -= direct.columns;
     if (rest.columns == 0) return;
     rest.b.data += direct.columns;
     rest.out += direct.columns;
     if (rest.addend != nullptr) rest.addend += direct.columns;
   }
-  const Tensor packed = pack_panels(device, rest.b, depth, rest.columns);
-  multiply_blocks(device, rest, {packed.data<T>(), depth * kWidth, kWidth});
+  const Tensor packed = pack_panels(device, rest.b, rest.depth, rest.columns);
+  rest.packed_b = packed.data<T>();
+  multiply_blocks(device, rest);
 }
 
 template Tensor pack_panels(const Device&, MatrixView<float>, int64_t, int64_t);
