@@ -8,14 +8,14 @@
 namespace runnel {
 
 /// The slices of `params` at `indices` along `axis`, which the axes of `indices` replace. Their
-/// first `batch_dims` axes pair up with those of `params`.
+/// first `batch_dims` axes pair up with those of `params`, and must come before `axis`.
 ///
 /// On axis 0 the gradient is IndexedSlices, and a variable is read in place with no snapshot.
 Value gather(const Operand& params, const Operand& indices, const Operand& axis = 0,
              int64_t batch_dims = 0);
 
-/// The last axis of `indices` holds positions along the first axes of `params`. If it has size 1,
-/// whole rows are read, and the gradient is IndexedSlices.
+/// The last axis of `indices` holds positions along the first axes of `params`. If `indices` has
+/// shape (n, 1), whole rows are read, and the gradient is IndexedSlices.
 Value gather_nd(const Operand& params, const Operand& indices);
 
 struct EmbeddingOptions {

@@ -36,14 +36,16 @@ Value reduce_logsumexp(const Operand& x, const Operand& axes, ReduceOptions opti
 Value argmax(const Operand& x, const Operand& axis = 0, DType dtype = int64);
 Value argmin(const Operand& x, const Operand& axis = 0, DType dtype = int64);
 
-struct CumsumOptions {
-  /// Whether each sum leaves its own element out.
+struct CumulativeOptions {
+  /// Whether each result leaves its own element out.
   bool exclusive = false;
-  /// Whether the sums run from the end.
+  /// Whether the results run from the end.
   bool reverse = false;
 };
 
-/// The running sums along one axis.
-Value cumsum(const Operand& x, const Operand& axis = 0, CumsumOptions options = {});
+/// The running sums or products along one axis.
+Value cumsum(const Operand& x, const Operand& axis = 0, CumulativeOptions options = {});
+/// As in TensorFlow, an element that is 0 gets the gradient 0.
+Value cumprod(const Operand& x, const Operand& axis = 0, CumulativeOptions options = {});
 
 }  // namespace runnel

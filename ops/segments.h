@@ -1,8 +1,6 @@
 // Writing by index: the inverses of gathering.
 #pragma once
 
-#include <vector>
-
 #include "runnel/core/operand.h"
 
 namespace runnel {
@@ -15,6 +13,8 @@ Value unsorted_segment_sum(const Operand& data, const Operand& segment_ids,
 /// Floats only. An empty segment gives 0.
 Value unsorted_segment_mean(const Operand& data, const Operand& segment_ids,
                             const Operand& num_segments);
+Value unsorted_segment_prod(const Operand& data, const Operand& segment_ids,
+                            const Operand& num_segments);
 /// An empty segment gives the type's lowest finite number; for the minimum, its highest.
 Value unsorted_segment_max(const Operand& data, const Operand& segment_ids,
                            const Operand& num_segments);
@@ -22,10 +22,11 @@ Value unsorted_segment_min(const Operand& data, const Operand& segment_ids,
                            const Operand& num_segments);
 
 // The same for a sorted vector of ids, none negative. The result's last row is that of the last
-// id, and an empty segment gives 0.
+// id. An empty segment gives 0, or 1 for the product.
 
 Value segment_sum(const Operand& data, const Operand& segment_ids);
 Value segment_mean(const Operand& data, const Operand& segment_ids);
+Value segment_prod(const Operand& data, const Operand& segment_ids);
 Value segment_max(const Operand& data, const Operand& segment_ids);
 Value segment_min(const Operand& data, const Operand& segment_ids);
 

@@ -8,7 +8,8 @@
 
 namespace runnel {
 
-// These four are constants where the answer is known. They take sparse values and slices too.
+// These four take sparse values and slices too. What is known of their results helps to infer
+// later shapes.
 
 /// The sizes of the axes, as a vector of int32 or int64.
 Value shape(const Operand& x, DType dtype = int32);
@@ -29,6 +30,7 @@ Value squeeze(const Operand& x, const std::vector<int64_t>& axes = {});
 
 /// A tensor in which every element is the scalar `value`.
 Value fill(const Operand& shape, const Operand& value);
+/// Dense values with the type and shape of `x`.
 Value zeros_like(const Operand& x);
 Value ones_like(const Operand& x);
 /// `x` repeated to fill `shape`, as NumPy broadcasts.

@@ -1,0 +1,245 @@
+#include "runnel/ops/gather.h"
+
+#include "runnel/kernels/broadcast.h"
+#include "runnel/kernels/gather.h"
+#include "runnel/kernels/strided.h"
+#include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
+#include "runnel/ops/backward.h"
+#include "runnel/ops/elementwise.h"
+#include "runnel/ops/joining.h"
+#include "runnel/ops/op_lists.h"
+#include "runnel/ops/reductions.h"
+#include "runnel/ops/segments.h"
+#include "runnel/ops/shapes.h"
+#include "runnel/ops/slices.h"
+#include "runnel/ops/slicing.h"
+#include "runnel/ops/variable_state.h"
+#include "runnel/ops/variables.h"
+
+namespace runnel {
+namespace {
+
+using internal::Arguments;
+
+// GatherV2, and ResourceGather, which reads a variable.
+
+// The gradient of reading the rows `indices` of input 0.
+void add_row_gradient(Backward& b, Value indices, Value values, DType shape_dtype) {
+  const Value dense_shape = shape_of(b.input(0), shape_dtype);
+  if (indices.shape().rank() == 0) {
+    indices = expand_dims(indices, 0);
+    values = expand_dims(values, 0);
+  } else if (indices.shape().rank() != 1) {
+    indices = reshape(indices, {-1});
+    const Value row_shape = subscript(dense_shape, {Range{1}});
+    values = reshape(values, concat({shape(indices, shape_dtype), row_shape}, 0));
+  }
+  b.add(0, indexed_slices(indices, values, dense_shape).with_origin({.gather = &b.node()}));
+}
+
+void gather_gradient(Backward& b, const Value& axis) {
+  const Value grad = b.silent_grad();
+  if (axis.output().type().as_index() == 0) return add_row_gradient(b, b.input(1), grad, int32);
+  // Numbering the slices, and gathering their numbers, tells where each came from.
+  const Value sizes = shape_of(b.input(0), axis.dtype());
+  const Value leading = subscript(sizes, {Range{0, axis % size(sizes, axis.dtype()) + 1}});
+  const Value count = reduce_prod(leading);
+  const Value sources =
+      gather(reshape(range(count), leading), b.input(1), -1, b.node().attr<int64_t>("batch_dims"));
+  b.add(0, reshape(unsorted_segment_sum(grad, sources, count), sizes));
+}
+
+Types infer_gather(const Node& node) {
+  internal::require_inputs(node, 3);
+  const Shape& params = node.input(0).shape;
+  const Shape& indices = node.input(1).shape;
+  require_index(node.input(1).dtype);
+  const int64_t batch_dims = node.attr<int64_t>("batch_dims");
+  Shape shape = Shape::any();
+  if (const std::optional<int64_t> axis = Arguments(node).scalar(2, "the axis")) {
+    shape = kernels::gather_shape(params, indices, *axis, batch_dims);
+  } else if (batch_dims == 0) {
+    shape = Shape::of_rank(kernels::gather_shape(params, indices, 0, 0).rank());
+  }
+  return internal::carry_sizes(node, {{node.input(0).dtype, shape}});
+}
+
+const OpDef kGather = {
+    .name = "GatherV2",
+    .infer = infer_gather,
+    .bind = [](const Node& node, Resources&) -> Kernel {
+      return [batch_dims = node.attr<int64_t>("batch_dims")](KernelContext& context) {
+        const Tensor& params = context.input(0);
+        const Tensor& indices = context.input(1);
+        const int64_t axis = to_index(context.input(2), "the axis");
+        if (axis == 0 && batch_dims == 0 && indices.rank() == 0 && params.rank() > 0) {
+          const int64_t row = index_at(indices, 0);
+          if (row >= 0 && row < params.shape()[0]) {
+            context.output() = params.row(row);
+            return;
+          }
+        }
+        context.output() = kernels::gather(context.device(), params, indices, axis, batch_dims);
+      };
+    },
+    .gradient = [](Backward& b) { gather_gradient(b, b.input(2)); },
+};
+
+// The axis is the one after the batch's.
+const OpDef kResourceGather = {
+    .name = "ResourceGather",
+    .effect = Effect::reads,
+    .infer = [](const Node& node) -> Types {
+      internal::require_inputs(node, 2);
+      const Type& table = node.input(0);
+      const int64_t axis = node.attr<int64_t>("batch_dims");
+      if (!table.is_resource) fail("Expected a variable to gather from.");
+      if (axis < 0) fail("batch_dims must not be negative, but is ", axis, ".");
+      require_index(node.input(1).dtype);
+      return {{table.dtype, kernels::gather_shape(table.shape, node.input(1).shape, axis, axis)}};
+    },
+    .bind = [](const Node& node, Resources& resources) -> Kernel {
+      return [&variable = internal::VariableState::of(node, 0, resources),
+              axis = node.attr<int64_t>("batch_dims")](KernelContext& context) {
+        const std::lock_guard lock(variable.mutex);
+        context.output() =
+            kernels::gather(context.device(), variable.read(), context.input(1), axis, axis);
+      };
+    },
+    .gradient =
+        [](Backward& b) {
+          gather_gradient(b, b.graph().constant(b.node().attr<int64_t>("batch_dims")));
+        },
+};
+
+// GatherNd.
+
+Shape gather_nd_shape(Arguments args) {
+  require_index(args.dtype(1));
+  return kernels::gather_nd_shape(args.shape(0), args.shape(1));
+}
+
+const OpDef kGatherNd = {
+    .name = "GatherNd",
+    .infer = internal::infer_with<gather_nd_shape, 2>,
+    .compute =
+        [](KernelContext& context) {
+          const Shape shape = gather_nd_shape(context);
+          const Tensor& params = context.input(0);
+          const Tensor& indices = context.input(1);
+          const Tensor rows = kernels::flatten_positions(context.device(), indices, params.shape());
+          const Tensor table = params.reshaped(kernels::as_rows(params.shape(), indices.dim(-1)));
+          context.output() = kernels::gather(context.device(), table, rows).reshaped(shape);
+        },
+    .gradient =
+        [](Backward& b) {
+          const Value indices = b.input(1);
+          if (indices.shape().rank() == 2 && indices.shape()[1] == 1) {
+            return add_row_gradient(b, squeeze(indices, {1}), b.grad(), indices.dtype());
+          }
+          const Value grad = b.grad();
+          b.add(0, tensor_scatter_nd_add(b.take_sum(0), indices, grad));
+        },
+};
+
+// OneHot, whose inputs are the indices, the depth, and the values for on and off.
+
+int one_hot_axis(const Shape& indices, int64_t axis) {
+  if (axis < -1 || axis > indices.rank()) {
+    fail("Cannot add axis ", axis, " to indices of shape ", indices, ".");
+  }
+  return axis == -1 ? indices.rank() : static_cast<int>(axis);
+}
+
+Shape one_hot_shape(Arguments args, int64_t axis) {
+  const Shape& indices = args.shape(0);
+  if (args.dtype(0) != uint8) require_index(args.dtype(0));
+  const std::optional<int64_t> depth = args.scalar(1, "the depth");
+  if (depth.value_or(0) < 0) fail("The depth must not be negative, but is ", *depth, ".");
+  require_same(args.dtype(2), args.dtype(3));
+  args.shape(2).with_rank(0, "on_value");
+  args.shape(3).with_rank(0, "off_value");
+  if (!indices.has_rank()) return indices;
+  const int index = one_hot_axis(indices, axis);
+  return indices.slice(0, index) + Shape{depth.value_or(unknown)} + indices.slice(index);
+}
+
+const OpDef kOneHot = {
+    .name = "OneHot",
+    .infer = [](const Node& node) -> Types {
+      internal::require_inputs(node, 4);
+      return {{node.input(2).dtype, one_hot_shape(node, node.attr<int64_t>("axis"))}};
+    },
+    .bind = [](const Node& node, Resources&) -> Kernel {
+      return [axis = node.attr<int64_t>("axis")](KernelContext& context) {
+        const Device& device = context.device();
+        const Tensor& indices = context.input(0);
+        const Shape shape = one_hot_shape(context, axis);
+        const kernels::Around around(shape, one_hot_axis(indices.shape(), axis));
+        Tensor result = device.own(kernels::broadcast_to(device, context.input(3), shape));
+        for (int64_t i = 0; i < indices.size(); ++i) {
+          const int64_t hot =
+              indices.dtype() == uint8 ? indices.data<uint8_t>()[i] : index_at(indices, i);
+          if (hot < 0 || hot >= around.size) continue;
+          const int64_t row = i / around.inner * around.size + hot;
+          copy_elements(context.input(2), 0, result, row * around.inner + i % around.inner, 1);
+        }
+        context.output() = std::move(result);
+      };
+    },
+    .gradient = no_gradient,
+};
+
+bool is_zero(const Operand& axis) {
+  if (axis.value().is_dense()) return axis.value().output().type().as_index() == 0;
+  return axis.tensor() == Tensor(0) || axis.tensor() == Tensor(int64_t{0});
+}
+
+}  // namespace
+
+Value gather(const Operand& params, const Operand& indices, const Operand& axis,
+             int64_t batch_dims) {
+  if (params.value() && is_variable(params.value()) && is_zero(axis) && batch_dims == 0) {
+    return add_op(kResourceGather, {internal::variable_handle("gather", params), indices},
+                  {{"batch_dims", 0}});
+  }
+  return add_op(kGather, {params, indices, axis}, {{"batch_dims", batch_dims}});
+}
+
+Value gather_nd(const Operand& params, const Operand& indices) {
+  return add_op(kGatherNd, {params, indices});
+}
+
+Value embedding_lookup(const Operand& params, const Operand& ids, EmbeddingOptions options) {
+  Value rows = gather(params, ids);
+  if (!options.max_norm) return rows;
+  const double limit = *options.max_norm;
+  if (!(limit > 0)) {
+    refuse(rows.graph(), "embedding_lookup",
+           to_string("max_norm must be positive, but is ", limit, "."));
+  }
+  const int table_rank = params.shape().rank();
+  const Value axes = table_rank != unknown ? range(rows.graph().constant(1 - table_rank), 0)
+                                           : range(rank(ids), rank(rows));
+  // Clipping before the root keeps the gradient finite at a row of zeros.
+  const Value squares = maximum(reduce_sum(square(rows), axes, {.keepdims = true}), limit * limit);
+  return rows * (limit / sqrt(squares));
+}
+
+Value one_hot(const Operand& indices, const Operand& depth) {
+  return one_hot(indices, depth, 1.0, 0.0);
+}
+
+Value one_hot(const Operand& indices, const Operand& depth, const Operand& on_value,
+              const Operand& off_value, int64_t axis) {
+  const Operands values = Operands{on_value, off_value}.matched();
+  return add_op(kOneHot, {indices, depth, values[0], values[1]}, {{"axis", axis}});
+}
+
+OpList internal::gather_ops() {
+  static constexpr std::array kOps = {&kGather, &kResourceGather, &kGatherNd, &kOneHot};
+  return kOps;
+}
+
+}  // namespace runnel
