@@ -66,6 +66,7 @@ RNNResult run_cell(RNNCell& cell, const Sequences& sequences, State initial,
 
   Value lengths, end = time;
   if (sequences.lengths) {
+    const NameScope lengths_scope(graph, "sequence_length");
     // Naming the batch size keeps a single length from being broadcast to every item.
     lengths = reshape(cast(sequences.lengths, int32), {batch, 1});
     // One step always runs, to give a shape to the outputs that stay zero.

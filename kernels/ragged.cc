@@ -5,6 +5,7 @@
 
 #include "runnel/core/elements.h"
 #include "runnel/kernels/broadcast.h"
+#include "runnel/kernels/gather.h"
 #include "runnel/kernels/sparse.h"
 
 namespace runnel::kernels {
@@ -123,12 +124,8 @@ SparseTensor ragged_to_sparse(const Device& device, const Ragged& x) {
 }
 
 Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indices) {
+  check_indices(indices, x.rows());
   Tensor chosen = widened(device, indices).reshaped({indices.size()});
-  for (int64_t i = 0; i < chosen.size(); ++i) {
-    const int64_t row = index_at(chosen, i);
-    if (row < 0 || row >= x.rows())
-      fail("indices[", i, "] = ", row, " is not in [0, ", x.rows(), ").");
-  }
   if (indices.rank() + x.levels > Shape::kMaxRank) fail("The result would have too many axes.");
 
   Ragged result;
@@ -156,7 +153,7 @@ Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indice
     // A scalar index removes the outermost axis.
     if (level > 0 || indices.rank() > 0) result.splits[result.levels++] = std::move(splits);
   }
-  result.values = take_rows(device, x.values, chosen);
+  result.values = gather(device, x.values, chosen);
   return result;
 }
 

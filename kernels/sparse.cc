@@ -4,6 +4,7 @@
 
 #include "runnel/core/elements.h"
 #include "runnel/kernels/broadcast.h"
+#include "runnel/kernels/gather.h"
 #include "runnel/kernels/grouping.h"
 
 namespace runnel::kernels {
@@ -37,19 +38,6 @@ Tensor sizes_of(const Device& device, const Shape& shape) {
   return sizes;
 }
 
-Tensor take_rows(const Device& device, const Tensor& values, const Tensor& sources) {
-  const Shape row = values.shape().slice(1);
-  const int64_t width = row.num_elements();
-  Tensor result = device.allocate(values.dtype(), sources.shape() + row);
-  if (result.size() == 0) return result;
-  device.parallel_for(sources.size(), width + 4, [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) {
-      copy_elements(values, sources.data<int64_t>()[i] * width, result, i * width, width);
-    }
-  });
-  return result;
-}
-
 Tensor sparse_to_dense(const Device& device, const SparseTensor& x, const Tensor& default_value,
                        bool validate) {
   default_value.shape().with_rank(0, "the default value");
@@ -74,7 +62,7 @@ SparseTensor sparse_reorder(const Device& device, const SparseTensor& x) {
   };
   if (std::is_sorted(order.begin(), order.end(), comes_first)) return x;
   std::sort(order.begin(), order.end(), comes_first);
-  return {take_rows(device, x.indices(), sources), take_rows(device, x.values(), sources),
+  return {gather(device, x.indices(), sources), gather(device, x.values(), sources),
           x.dense_shape()};
 }
 
@@ -194,7 +182,7 @@ SparseTensor sparse_slice(const Device& device, const SparseTensor& x, const Ten
     }
     if (inside) sources.mutable_data<int64_t>()[count++] = i;
   }
-  return {indices.rows(0, count), take_rows(device, x.values(), sources.rows(0, count)),
+  return {indices.rows(0, count), gather(device, x.values(), sources.rows(0, count)),
           sizes_of(device, shape)};
 }
 

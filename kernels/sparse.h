@@ -32,9 +32,6 @@ void require_ordered(const SparseTensor& x);
 /// A tensor of int64 that lists the sizes.
 Tensor sizes_of(const Device& device, const Shape& shape);
 
-/// The rows of `values` that the int64 `sources` list, which are not checked.
-Tensor take_rows(const Device& device, const Tensor& values, const Tensor& sources);
-
 Tensor sparse_to_dense(const Device& device, const SparseTensor& x, const Tensor& default_value,
                        bool validate);
 

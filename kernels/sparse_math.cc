@@ -4,41 +4,18 @@
 #include <limits>
 
 #include "runnel/core/elements.h"
+#include "runnel/kernels/combine.h"
+#include "runnel/kernels/gather.h"
 #include "runnel/kernels/grouping.h"
 #include "runnel/kernels/sparse.h"
+#include "runnel/kernels/strided.h"
 
 namespace runnel::kernels {
 namespace {
 
-// Signed overflow is undefined, so integers are computed as unsigned ones.
-template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-
-template <class T>
-T plus(T a, T b) {
-  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
-}
-
 template <class T>
 void add_scaled(T* __restrict sum, T scale, const T* row, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    sum[i] = plus(sum[i], static_cast<T>(static_cast<Wrapping<T>>(scale) * row[i]));
-  }
-}
-
-Tensor transposed(const Device& device, const Tensor& matrix) {
-  const int64_t rows = matrix.dim(0), columns = matrix.dim(1);
-  Tensor result = device.allocate(matrix.dtype(), {columns, rows});
-  dispatch_number(matrix.dtype(), [&]<class T>() {
-    const T* from = matrix.data<T>();
-    T* to = result.mutable_data<T>();
-    device.parallel_for(columns, rows, [=](int64_t first, int64_t last) {
-      for (int64_t j = first; j < last; ++j) {
-        for (int64_t i = 0; i < rows; ++i) to[j * rows + i] = from[i * columns + j];
-      }
-    });
-  });
-  return result;
+  for (int64_t i = 0; i < count; ++i) sum[i] = kPlus(sum[i], kTimes(scale, row[i]));
 }
 
 // Adds each entry to `dense`, which has the shape of `x` or 1 in place of some of its sizes.
@@ -52,7 +29,7 @@ void accumulate(const SparseTensor& x, Tensor& dense) {
         if (shape[axis] > 1) offset = offset * shape[axis] + index_of(x, i)[axis];
       }
       T& sum = dense.mutable_data<T>()[offset];
-      sum = plus(sum, x.values().data<T>()[i]);
+      sum = kPlus(sum, x.values().data<T>()[i]);
     }
   });
 }
@@ -89,7 +66,7 @@ SparseTensor sparse_add(const Device& device, const SparseTensor& a, const Spars
         emit(index_of(a, i), left[i]);
       } else if (!from_a) {
         emit(index_of(b, j), right[j]);
-      } else if (const T sum = plus(left[i], right[j]);
+      } else if (const T sum = kPlus(left[i], right[j]);
                  std::abs(static_cast<double>(sum)) >= least) {
         emit(index_of(a, i), sum);
       }
@@ -141,7 +118,8 @@ Tensor sparse_dense_matmul(const Device& device, const SparseTensor& a, const Te
   Tensor product = device.zeros(b.dtype(), shape);
   const int64_t rows = shape[0], width = shape[1], count = a.values().size();
   if (product.size() == 0 || count == 0) return product;
-  const Tensor right = transpose_b ? transposed(device, b) : b;
+  const Tensor right =
+      transpose_b ? read_strided(device, b, {0, {1, b.dim(1)}}, {b.dim(1), width}) : b;
   const Grouping by_row(device, count, rows,
                         [&](int64_t i) { return index_of(a, i)[transpose_a]; });
   dispatch_number(b.dtype(), [&]<class T>() {
@@ -179,14 +157,12 @@ Tensor sparse_reduce_sum(const Device& device, const SparseTensor& x, const Tens
 
 Tensor pool_rows(const Device& device, const Tensor& data, const Tensor& indices,
                  const Tensor& segment_ids, int64_t segments, Pooling pooling) {
+  check_indices(indices, data.dim(0));
   const int64_t count = indices.size();
   const int64_t limit = segments == unknown ? std::numeric_limits<int64_t>::max() : segments;
   int64_t last_id = -1;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t row = index_at(indices, i), id = index_at(segment_ids, i);
-    if (row < 0 || row >= data.dim(0)) {
-      fail("indices[", i, "] = ", row, " is not in [0, ", data.dim(0), ").");
-    }
+    const int64_t id = index_at(segment_ids, i);
     if (id < 0 || id >= limit) fail("segment_ids[", i, "] = ", id, " is not in [0, ", limit, ").");
     if (id < last_id) fail("Segment ids must be sorted, but ", id, " follows ", last_id, ".");
     last_id = id;

@@ -5,15 +5,14 @@
 #include <cmath>
 
 #include "runnel/core/elements.h"
+#include "runnel/kernels/gather.h"
 #include "runnel/kernels/grouping.h"
 
 namespace runnel::kernels {
 namespace {
 
 constexpr int64_t kCostOfElement = 4;
-constexpr int64_t kCacheLine = 64;
 constexpr size_t kRowsAhead = 8;
-constexpr int64_t kMostBytesPrefetched = 512;  // Of each row. The hardware follows longer ones.
 constexpr int64_t kElementsInShare = 16384;
 
 // An update, with its settings in the variable's type.
@@ -45,11 +44,9 @@ class Updater {
 
   // Always inlined, as GCC drops a call that does nothing but prefetch.
   [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
-    const int64_t bytes = std::min<int64_t>(count * sizeof(T), kMostBytesPrefetched);
     for (const Tensor* target : update_.targets) {
       if (target == nullptr) break;
-      const std::byte* row = target->data() + offset * sizeof(T);
-      for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(row + at, 1);
+      prefetch_row(target->data() + offset * sizeof(T), count * sizeof(T));
     }
   }
 
@@ -124,15 +121,11 @@ void apply_update(const Device& device, const Update& update, const Tensor& grad
 
 void apply_sparse_update(const Device& device, const Update& update, const Tensor& grad,
                          const Tensor& indices) {
-  const int64_t rows = update.targets[0]->dim(0), count = indices.size();
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t row = index_at(indices, i);
-    if (row < 0 || row >= rows) fail("indices[", i, "] = ", row, " is not in [0, ", rows, ").");
-  }
+  check_indices(indices, update.targets[0]->dim(0));
   if (grad.size() == 0) return;
 
   // Each row belongs to one share of the work, so that its repeats stay in order on one thread.
-  const int64_t width = grad.size() / count;
+  const int64_t count = indices.size(), width = grad.size() / count;
   const int64_t shares = std::clamp<int64_t>(grad.size() / kElementsInShare, 1, 64);
   const Grouping by_share(device, count, shares, [&](int64_t i) {
     const uint32_t hash = static_cast<uint32_t>(index_at(indices, i)) * 0x9e3779b9;

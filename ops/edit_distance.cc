@@ -6,6 +6,7 @@
 #include "runnel/kernels/grouping.h"
 #include "runnel/kernels/sparse.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/ops/sparse_parts.h"
 
@@ -93,6 +94,7 @@ Tensor distances(const Device& device, const SparseTensor& hypothesis, const Spa
 const OpDef kEditDistance = {
     .name = "EditDistance",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 6);
       const SparseType hypothesis = SparseType::of(node, 0), truth = SparseType::of(node, 3);
       require_same(hypothesis.dtype, truth.dtype);
       return {{float32, distances_shape(hypothesis.shape, truth.shape)}};

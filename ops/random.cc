@@ -8,6 +8,7 @@
 #include "runnel/core/resources.h"
 #include "runnel/kernels/random.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/ops/shapes.h"
@@ -55,6 +56,7 @@ constexpr OpDef float_draw(std::string_view name) {
       .name = name,
       .effect = Effect::random,
       .infer = [](const Node& node) -> Types {
+        internal::require_inputs(node, 1);
         require_float(node.attr<DType>("dtype"));
         return {{node.attr<DType>("dtype"), node.input(0).as_shape()}};
       },
@@ -76,6 +78,7 @@ const OpDef kRandomUniformInt = {
     .name = "RandomUniformInt",
     .effect = Effect::random,
     .infer = [](const Node& node) -> Types {
+      internal::require_inputs(node, 3);
       require_index(node.input(1).dtype);
       require_same(node.input(1).dtype, node.input(2).dtype);
       node.input(1).shape.with_rank(0, "minval");

@@ -5,6 +5,7 @@
 #include "runnel/kernels/sparse.h"
 #include "runnel/kernels/tensor_proto.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/ops/sparse_parts.h"
 
@@ -28,6 +29,7 @@ SparseTensor decode(const Device& device, const std::string* three, DType dtype)
 const OpDef kSerializeSparse = {
     .name = "SerializeSparse",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 3);
       SparseType::of(node, 0);
       return {{string, {3}}};
     },
@@ -64,6 +66,7 @@ void serialize_rows(KernelContext& c) {
 const OpDef kSerializeManySparse = {
     .name = "SerializeManySparse",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 3);
       const Shape shape = SparseType::of(node, 0).shape;
       shape.require_rank_at_least(2, "the SparseTensor");
       return {{string, {shape.dim(0), 3}}};
@@ -136,6 +139,7 @@ constexpr OpDef deserialize_op(std::string_view name) {
       .name = name,
       .infer =
           [](const Node& node) {
+            require_inputs(node, 1);
             if (node.input(0).dtype != string) {
               fail("Expected strings, but got ", node.input(0).dtype, ".");
             }

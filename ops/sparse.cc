@@ -6,6 +6,7 @@
 #include "runnel/kernels/broadcast.h"
 #include "runnel/kernels/sparse.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/backward.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/gather.h"
@@ -44,6 +45,7 @@ Shape as_index_matrix(const Shape& indices) {
 const OpDef kSparseToDense = {
     .name = "SparseToDense",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 4);
       const Type &indices = node.input(0), &values = node.input(2);
       require_index(indices.dtype);
       require_same(values.dtype, node.input(3).dtype);
@@ -75,6 +77,7 @@ const OpDef kSparseReorder = {
     .name = "SparseReorder",
     .infer =
         [](const Node& node) {
+          require_inputs(node, 3);
           Types parts = SparseType::of(node, 0).parts();
           parts.pop_back();
           return parts;
@@ -92,6 +95,7 @@ const OpDef kSparseReorder = {
 const OpDef kSparseReshape = {
     .name = "SparseReshape",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 3);
       SparseType x = SparseType::of(node.input(0), {uint8, {unknown}}, node.input(1));
       const Type& sizes = node.input(2);
       x.shape = sizes.value.has_value() ? kernels::reshaped_sparse_shape(x.shape, sizes.as_shape())
@@ -149,6 +153,7 @@ const OpDef kSparseSlice = {
     .name = "SparseSlice",
     .infer =
         [](const Node& node) {
+          require_inputs(node, 5);
           const SparseType x = SparseType::of(node, 0);
           for (const int i : {3, 4}) {
             require_index(node.input(i).dtype);
@@ -168,6 +173,7 @@ const OpDef kSparseSlice = {
 const OpDef kSparseFillEmptyRows = {
     .name = "SparseFillEmptyRows",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 4);
       const SparseType x = SparseType::of(node, 0);
       x.shape.require_rank_at_least(1, "the SparseTensor");
       require_same(x.dtype, node.input(3).dtype);

@@ -5,6 +5,7 @@
 #include "runnel/core/elements.h"
 #include "runnel/kernels/sparse_math.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/backward.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/gather.h"
@@ -28,6 +29,7 @@ Value column(const Value& indices, int64_t axis) { return subscript(indices, {Ra
 const OpDef kSparseAddGrad = {
     .name = "SparseAddGrad",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 4);
       const auto entries = [&](int i) {
         return SparseType::of(node.input(i), {uint8, {unknown}}, {int64, {unknown}}).entries;
       };
@@ -56,6 +58,7 @@ const OpDef kSparseAdd = {
     .name = "SparseAdd",
     .infer =
         [](const Node& node) {
+          require_inputs(node, 7);
           const SparseType a = SparseType::of(node, 0), b = SparseType::of(node, 3);
           require_same(a.dtype, b.dtype);
           require_number(a.dtype);
@@ -72,6 +75,7 @@ const OpDef kSparseAdd = {
 
 // For the two ops that take a SparseTensor, whose indices may be int32, and then a dense one.
 SparseType check_sparse_and_dense(const Node& node) {
+  require_inputs(node, 4);
   Type indices = node.input(0), sizes = node.input(2);
   for (Type* type : {&indices, &sizes}) {
     if (type->dtype == int32) type->dtype = int64;
@@ -137,6 +141,7 @@ const OpDef kSparseTensorDenseMatMul = {
 const OpDef kSparseReduceSum = {
     .name = "SparseReduceSum",
     .infer = [](const Node& node) -> Types {
+      require_inputs(node, 4);
       const SparseType x = SparseType::of(node, 0);
       const Type& axes = node.input(3);
       const bool keep = node.attr<bool>("keep_dims");
@@ -193,6 +198,7 @@ constexpr OpDef pooling_op(std::string_view name) {
   return {
       .name = name,
       .infer = [](const Node& node) -> Types {
+        require_inputs(node, counted ? 4 : 3);
         const Type& data = node.input(0);
         (pooling == Pooling::sum ? require_number : require_float)(data.dtype);
         for (int i = 1; i < node.input_count(); ++i) require_index(node.input(i).dtype);

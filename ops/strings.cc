@@ -3,6 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "runnel/core/elements.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/op_lists.h"
 
 namespace runnel {
@@ -33,6 +34,7 @@ bool parse(std::string_view text, Tensor& out, int64_t i) {
 const OpDef kStringToNumber = {
     .name = "StringToNumber",
     .infer = [](const Node& node) -> Types {
+      internal::require_inputs(node, 1);
       require_strings(node.input(0));
       const DType dtype = node.attr<DType>("out_type");
       if (!is_float(dtype) && !is_index(dtype)) fail("Cannot parse strings as ", dtype, ".");

@@ -2,6 +2,7 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/ops/add_op.h"
+#include "runnel/ops/arguments.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/ops/variable_state.h"
 
@@ -53,9 +54,7 @@ void check_inputs(const Layout& layout, absl::FunctionRef<std::pair<DType, Shape
 }
 
 Types infer_update(const Layout& layout, const Node& node) {
-  if (node.input_count() != layout.input_count()) {
-    fail("Expected ", layout.input_count(), " inputs, but got ", node.input_count(), ".");
-  }
+  internal::require_inputs(node, layout.input_count());
   for (int i = 0; i < layout.targets; ++i) {
     if (!node.input(i).is_resource) fail("Input ", i, " must be a variable.");
   }
