@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runnel/core/denormals.h"
 #include "runnel/core/resources.h"
 
 namespace runnel {
@@ -43,6 +44,7 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node) {
   try {
     Resources resources(throw_warning);
     const Device device;
+    const FlushDenormals flush;
     KernelContext context(device, slots.data(), inputs, 0);
     bind_kernel(node, resources)(context);
   } catch (const Error&) {

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <exception>
 
+#include "runnel/core/denormals.h"
+
 namespace runnel::internal {
 namespace {
 
@@ -126,6 +128,7 @@ void ThreadPool::wait_for_jobs() {
 }
 
 void ThreadPool::help() {
+  const FlushDenormals flush;
   while (!stopping_) {
     wait_for_jobs();
     Job* job = join_a_job();

@@ -16,6 +16,9 @@ Value rsqrt(const Operand& x);
 Value exp(const Operand& x);
 Value log(const Operand& x);
 Value log1p(const Operand& x);
+Value sin(const Operand& x);
+Value cos(const Operand& x);
+Value erf(const Operand& x);
 Value floor(const Operand& x);
 Value ceil(const Operand& x);
 /// Halves round to even.
@@ -36,6 +39,9 @@ Value subtract(const Operand& x, const Operand& y);
 Value multiply(const Operand& x, const Operand& y);
 /// Floats only, so that integers are never truncated by accident: see `floor_div`.
 Value divide(const Operand& x, const Operand& y);
+/// These two give 0 wherever `y` is 0.
+Value multiply_no_nan(const Operand& x, const Operand& y);
+Value divide_no_nan(const Operand& x, const Operand& y);
 /// These two round towards minus infinity. Dividing an integer by zero fails the run.
 Value floor_div(const Operand& x, const Operand& y);
 Value floormod(const Operand& x, const Operand& y);
@@ -66,7 +72,7 @@ Value where(const Operand& condition, const Operand& x, const Operand& y);
 /// Floats truncate towards zero.
 Value cast(const Operand& x, DType dtype);
 
-/// The sum of values of one shape. It stays IndexedSlices if all of them are.
+/// The sum of values of one shape. It stays IndexedSlices if all of them are, and never warns.
 Value add_n(const Operands& terms);
 
 Value operator-(const Operand& x);

@@ -1,0 +1,217 @@
+// The gradient of a While is a While that runs its iterations backwards, and that of an If is an
+// If.
+#include <array>
+#include <optional>
+
+#include "runnel/control_flow/array_ops.h"
+#include "runnel/control_flow/structure.h"
+#include "runnel/ops/backward.h"
+#include "runnel/ops/dense_conversion.h"
+#include "runnel/ops/elementwise.h"
+#include "runnel/ops/slices.h"
+#include "runnel/ops/sweep.h"
+
+namespace runnel::internal {
+namespace {
+
+// The gradient of a loop's body or of a branch, built in the block `mirror`.
+//
+// A value from outside gets its dense terms added to the sum that it has there, which `outer_sum`
+// brings in, so that a rule can update that in place. Its slices are collected as histories.
+class BlockGradient {
+ public:
+  BlockGradient(Backward& owner, Block& forward, Block& mirror, const Sweep::OuterSum& outer_sum)
+      : owner_(owner),
+        forward_(forward),
+        mirror_(mirror),
+        sweep_(owner.sweep().activity(), owner.sweep().scope(), [this, outer_sum](Output value) {
+          return is_outer(value) ? outer_sum(value) : Value();
+        }) {
+    mirror.mirrored = &forward;
+    mirror.recall = [this](Output value) { return recall(value); };
+    if (owner.node().op == &kWhile) invariants_.emplace(owner.node());
+  }
+  BlockGradient(const BlockGradient&) = delete;
+  BlockGradient& operator=(const BlockGradient&) = delete;
+  ~BlockGradient() { mirror_.recall = nullptr; }
+
+  Sweep& sweep() { return sweep_; }
+
+  /// Sweeps the block, whose results' gradients have been added. `step` is the position of this run
+  /// of it in its histories.
+  void run(const Value& step) {
+    step_ = step;
+    // A copy, as recalling a value adds to the list.
+    for (const auto& [value, output] : std::vector(forward_.saved)) {
+      const Value& grad = owner_.raw_grad(output);
+      if (grad) sweep_.add(value, element_gradient(grad, step, Value(value)));
+    }
+    sweep_.run(forward_);
+    if (invariants_) sweep_.run(*forward_.parent);
+    for (const Output value : std::vector(sweep_.sliced())) {
+      if (!is_outer(value)) continue;
+      if (Value slices = sweep_.take_slices(value)) {
+        GraphState& state = slices.graph().state();
+        std::vector<Output> parts = slices.parts();
+        for (const int i : {0, 1}) parts[i] = state.visible(parts[i]);
+        leaving_.emplace_back(value, Value(slices.kind(), parts).with_origin(slices.origin()));
+      }
+    }
+  }
+
+  /// Once the mirror has its owner, adds the slices of all its runs to the outer values' gradients.
+  void pass_slices_out() {
+    const auto joined = [this](const Value& part, const Value& shape) {
+      return array_concat(Value(history_of(mirror_, part.output())), shape)[0];
+    };
+    for (const auto& [value, slices] : leaving_) {
+      const Value shape = shape_of(Value(value), slices.dense_shape().dtype());
+      const Value indices = joined(slices.indices(), owner_.graph().constant(Shape{unknown}));
+      Value::Origin origin = slices.origin();
+      if (origin.left == nullptr || invariants_) origin.left = &owner_.node();
+      owner_.sweep().add(
+          value,
+          indexed_slices(indices, joined(slices.values(), shape), shape).with_origin(origin));
+    }
+  }
+
+ private:
+  bool is_outer(Output value) const { return value.node->block->owner != &owner_.node(); }
+
+  Output recall(Output value) {
+    if (const auto found = recalled_.find(value); found != recalled_.end()) return found->second;
+    Graph& graph = owner_.graph();
+    Value copy;
+    if (value.type().value.has_value()) {
+      copy = graph.constant(value.type().value);
+    } else if (invariants_ && value == forward_.parent->parameters.back()) {
+      copy = step_;
+    } else {
+      // Reading an invariant always at 0 makes it one in the backward loop too.
+      const bool is_invariant = invariants_ && invariants_->contains(*value.node);
+      copy =
+          array_get(Value(history_of(forward_, value)), is_invariant ? graph.constant(0) : step_);
+    }
+    return recalled_[value] = copy.output();
+  }
+
+  Backward& owner_;
+  Block& forward_;
+  Block& mirror_;
+  Sweep sweep_;
+  std::optional<Invariants> invariants_;  // For a loop.
+  Value step_;
+  absl::flat_hash_map<Output, Output> recalled_;
+  std::vector<std::pair<Output, Value>> leaving_;
+};
+
+Type gradient_type(Output forward) {
+  const Type& like = forward.type();
+  Type type(like.dtype, like.array_depth > 0 ? Shape::any() : like.shape);
+  type.array_depth = like.array_depth;
+  return type;
+}
+
+}  // namespace
+
+void while_gradient(Backward& backward) {
+  GraphState& state = backward.graph().state();
+  Node& forward = backward.node();
+  const std::vector<Output>& parameters = forward.blocks[0]->parameters;
+  Block& body = *forward.blocks[1];
+  Sweep& outer = backward.sweep();
+  Block* const outside = state.block;
+
+  // The backward loop's variables: the iterations left, the gradient of each forward variable that
+  // changes, and then the sum of each outer value.
+  LoopBuilder loop(state);
+  const Value left(loop.add_variable(forward.output(variable_count(forward)), {int32, {}}));
+  std::vector<int> carried;
+  std::vector<Output> carried_grads;
+  for (int i = 0; i < variable_count(forward); ++i) {
+    if (body.results[i] == parameters[i]) {
+      backward.add(i, backward.raw_grad(i));
+    } else if (outer.activity().contains(parameters[i])) {
+      carried.push_back(i);
+      carried_grads.push_back(
+          loop.add_variable(backward.grad(i).output(), gradient_type(parameters[i])));
+    }
+  }
+  std::vector<Output> summed;
+  BlockGradient gradient(backward, body, *loop.body(), [&](Output value) {
+    const BlockScope before(state, outside);
+    summed.push_back(value);
+    return Value(loop.add_variable(outer.take_sum(value).output(), gradient_type(value)));
+  });
+
+  Value goes_on;
+  std::vector<Output> next;
+  {
+    const BlockScope in_head(state, loop.head());
+    goes_on = left > 0;
+    const BlockScope in_body(state, loop.body());
+    const Value step = left - 1;
+    next.push_back(step.output());
+    Sweep& sweep = gradient.sweep();
+    for (size_t k = 0; k < carried.size(); ++k) {
+      sweep.add(body.results[carried[k]], Value(carried_grads[k]));
+    }
+    gradient.run(step);
+    for (const int i : carried) {
+      Value grad = sweep.total(parameters[i]);
+      if (!grad) grad = zero_gradient(parameters[i]);
+      if (grad.is_slices()) {
+        grad = densify_with_warning(grad, "a variable of " + forward.label(), forward.line);
+      }
+      next.push_back(grad.output());
+    }
+    for (const Output value : summed) next.push_back(sweep.take_sum(value).output());
+  }
+
+  Node& node = *loop.finish(goes_on.output(), next, "While");
+  int output = 1;
+  for (const int i : carried) backward.add(i, Value(node.output(output++)));
+  for (const Output value : summed) outer.add(value, Value(node.output(output++)));
+  gradient.pass_slices_out();
+}
+
+void if_gradient(Backward& backward) {
+  GraphState& state = backward.graph().state();
+  Node& forward = backward.node();
+  Block* const outside = state.block;
+
+  std::vector<Output> summed;
+  absl::flat_hash_map<Output, Value> sums;
+  const auto outer_sum = [&](Output value) {
+    if (!sums.contains(value)) {
+      const BlockScope before(state, outside);
+      summed.push_back(value);
+      sums.emplace(value, backward.sweep().take_sum(value));
+    }
+    return sums[value];
+  };
+  const std::array mirrors = {state.add_block(), state.add_block()};
+  std::array gradients = {BlockGradient(backward, *forward.blocks[0], *mirrors[0], outer_sum),
+                          BlockGradient(backward, *forward.blocks[1], *mirrors[1], outer_sum)};
+  for (const int branch : {0, 1}) {
+    const BlockScope inside(state, mirrors[branch]);
+    const std::vector<Output>& results = forward.blocks[branch]->results;
+    for (int i = 0; i < std::ssize(results); ++i) {
+      gradients[branch].sweep().add(results[i], backward.raw_grad(i));
+    }
+    gradients[branch].run(backward.graph().constant(0));
+  }
+  for (const int branch : {0, 1}) {
+    const BlockScope inside(state, mirrors[branch]);
+    for (const Output value : summed) {
+      mirrors[branch]->results.push_back(gradients[branch].sweep().take_sum(value).output());
+    }
+  }
+
+  Node& node = *add_if(state, forward.inputs[0], mirrors[0], mirrors[1], "If");
+  for (int k = 0; k < std::ssize(summed); ++k)
+    backward.sweep().add(summed[k], Value(node.output(k)));
+  for (BlockGradient& gradient : gradients) gradient.pass_slices_out();
+}
+
+}  // namespace runnel::internal

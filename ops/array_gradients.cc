@@ -1,0 +1,55 @@
+#include "runnel/ops/array_gradients.h"
+
+#include "runnel/kernels/array.h"
+#include "runnel/ops/add_op.h"
+#include "runnel/ops/backward.h"
+#include "runnel/ops/basic_ops.h"
+
+namespace runnel::internal {
+namespace {
+
+using kernels::Array;
+
+Types infer_zeros(const Node& node) {
+  Type type(node.attr<DType>("dtype"), Shape::any());
+  type.array_depth = static_cast<int>(node.attr<int64_t>("depth"));
+  return {type};
+}
+
+Kernel bind_zeros(const Node& node, Resources& /*resources*/) {
+  const Type& type = node.outputs[0];
+  const Array::Rules rules = {.dtype = type.dtype, .is_gradient = true, .depth = type.array_depth};
+  return [rules](KernelContext& context) {
+    context.output() = Array::create(context.device(), rules, 0);
+  };
+}
+
+void compute_add(KernelContext& context) {
+  const Tensor term = context.input(1);
+  Tensor sum = context.take(0);
+  Array::edit(context.device(), sum).accumulate(context.device(), Array::of(term));
+  context.output() = std::move(sum);
+}
+
+void add_gradient(Backward& backward) {
+  backward.add(0, backward.raw_grad());
+  backward.add(1, backward.raw_grad());
+}
+
+}  // namespace
+
+const OpDef kArrayZeros = {.name = "TensorArrayZeros", .infer = infer_zeros, .bind = bind_zeros};
+const OpDef kArrayAdd = {.name = "TensorArrayAdd",
+                         .infer = same_type_as_input,
+                         .compute = compute_add,
+                         .gradient = add_gradient};
+
+Value zero_gradient_array(Graph& graph, const Type& type) {
+  return add_op(graph, kArrayZeros, {}, {{"dtype", type.dtype}, {"depth", type.array_depth}});
+}
+
+Value array_add(const Value& a, const Value& b) {
+  return add_op(kArrayAdd, {a.output(), b.output()});
+}
+
+}  // namespace runnel::internal

@@ -1,0 +1,56 @@
+#include "runnel/ops/backward.h"
+
+#include "runnel/core/graph_state.h"
+#include "runnel/ops/add_op.h"
+#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/dense_conversion.h"
+#include "runnel/ops/shapes.h"
+#include "runnel/ops/slices.h"
+#include "runnel/ops/sweep.h"
+
+namespace runnel {
+
+Value Backward::grad(int output) {
+  if (grads_[output].is_slices()) {
+    grads_[output] = internal::densify_with_warning(grads_[output],
+                                                    "the gradient of " + node_.label(), node_.line);
+  }
+  return silent_grad(output);
+}
+
+Value Backward::silent_grad(int output) {
+  Value& grad = grads_[output];
+  if (!grad) grad = internal::zero_gradient(node_.output(output));
+  if (grad.is_slices()) grad = densify(grad);
+  return grad;
+}
+
+bool Backward::needs(int input) const { return sweep_.activity().contains(node_.inputs[input]); }
+
+void Backward::add(int input, const Value& term) {
+  if (!term || !needs(input)) return;
+  const Type& type = node_.input(input);
+  if (term.dtype() != type.dtype ||
+      (!term.is_array() && !term.shape().compatible_with(type.shape))) {
+    fail("The gradient of input ", input, " must be ", type.dtype, " of shape ", type.shape,
+         ", but is ", term, ".");
+  }
+  sweep_.add(node_.inputs[input], term);
+}
+
+Value Backward::take_sum(int input) { return sweep_.take_sum(node_.inputs[input]); }
+
+Value shape_of(const Value& forward, DType dtype) {
+  Graph& graph = forward.graph();
+  if (forward.shape().is_known()) return graph.constant(forward.shape(), dtype);
+  if (forward.output().type().is_resource) return shape(forward, dtype);
+  const internal::BlockScope beside(graph.state(), forward.output().node->block);
+  return shape(forward, dtype);
+}
+
+Value sum_to_shape_of(const Value& grad, const Value& forward) {
+  if (forward.shape().is_known() && grad.shape() == forward.shape()) return grad;
+  return add_op(internal::kSumToShape, {grad, shape_of(forward)});
+}
+
+}  // namespace runnel

@@ -1,0 +1,134 @@
+#include "runnel/runtime/executor.h"
+
+#include <limits>
+#include <new>
+
+#include "runnel/kernels/array.h"
+
+namespace runnel::internal {
+namespace {
+
+using kernels::Array;
+
+class Executor {
+ public:
+  Executor(Tensor* slots, const Device& device) : slots_(slots), device_(device) {}
+
+  void run(const Steps& steps) const {
+    for (const Step& step : steps) {
+      try {
+        if (step.kernel) {
+          KernelContext context(device_, slots_, step.inputs, step.first_output);
+          step.kernel(context);
+        } else if (step.loops.empty()) {
+          run_if(step);
+        } else {
+          run_loops(step.loops);
+        }
+      } catch (...) {
+        blame(*step.node);
+      }
+      release(step.releases);
+    }
+  }
+
+ private:
+  // Rethrows the current exception as an Error of this node, unless it has its node already.
+  [[noreturn]] static void blame(const Node& node) {
+    try {
+      throw;
+    } catch (const Error& error) {
+      throw error.at(node.label(), node.line);
+    } catch (const std::bad_alloc&) {
+      throw Error(absl::ResourceExhaustedError("Out of memory.")).at(node.label(), node.line);
+    } catch (const std::exception& other) {
+      throw Error(absl::UnknownError(other.what())).at(node.label(), node.line);
+    }
+  }
+
+  void release(const Slots& slots) const {
+    for (const int slot : slots) slots_[slot].reset();
+  }
+
+  void transfer(const std::vector<Transfer>& transfers) const {
+    for (const auto& [from, to] : transfers) {
+      if (from.is_last_use) {
+        slots_[to] = std::move(slots_[from.slot]);
+      } else {
+        slots_[to] = slots_[from.slot];
+      }
+    }
+  }
+
+  bool holds(int slot) const {
+    const Tensor& condition = slots_[slot];
+    if (condition.size() != 1 || condition.dtype() != boolean) {
+      fail("The condition must be a bool scalar, but is ", condition, ".");
+    }
+    return *condition.data<bool>();
+  }
+
+  void start_histories(const BlockPlan& block, const Node& owner, int first_output) const {
+    for (const Transfer& save : block.saves) {
+      const Type& type = owner.outputs[save.to - first_output];
+      slots_[save.to] = Array::create(device_, {.dtype = type.dtype, .depth = type.array_depth}, 0);
+    }
+  }
+
+  void run_block(const BlockPlan& block) const {
+    run(block.steps);
+    for (const auto& [from, to] : block.saves) {
+      Tensor& value = slots_[from.slot];
+      Array::edit(device_, slots_[to]).append(from.is_last_use ? std::move(value) : value);
+    }
+    transfer(block.results);
+  }
+
+  void run_if(const Step& step) const {
+    const BranchPlan& taken = step.branches[holds(step.inputs[0].slot) ? 0 : 1];
+    for (const BranchPlan& branch : step.branches) {
+      start_histories(branch.block, *step.node, step.first_output);
+    }
+    release(taken.releases);
+    run_block(taken.block);
+  }
+
+  void run_loops(const std::vector<LoopPlan>& loops) const {
+    for (const LoopPlan& loop : loops) transfer(loop.entries);
+    if (loops.size() == 1) return run_loop(loops[0]);
+    const int64_t cost_of_a_tile = std::numeric_limits<int32_t>::max();
+    device_.parallel_for(std::ssize(loops), cost_of_a_tile, [&](int64_t loop, int64_t /*end*/) {
+      try {
+        run_loop(loops[loop]);
+      } catch (...) {
+        blame(*loops[loop].node);
+      }
+    });
+  }
+
+  void run_loop(const LoopPlan& loop) const {
+    start_histories(loop.body, *loop.node, loop.count - static_cast<int>(loop.exits.size()));
+    int64_t iteration = 0;
+    for (;; ++iteration) {
+      if (loop.iteration >= 0) slots_[loop.iteration].set_number(static_cast<int32_t>(iteration));
+      run(loop.head);
+      if (!holds(loop.condition)) break;
+      if (iteration == 0) run(loop.first_iteration);
+      run_block(loop.body);
+    }
+    transfer(loop.exits);
+    slots_[loop.count].set_number(static_cast<int32_t>(iteration));
+    release(loop.releases);
+  }
+
+  Tensor* slots_;
+  const Device& device_;
+};
+
+}  // namespace
+
+void execute(const Steps& steps, Tensor* slots, const Device& device) {
+  Executor(slots, device).run(steps);
+}
+
+}  // namespace runnel::internal

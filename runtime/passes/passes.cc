@@ -1,0 +1,20 @@
+#include "runnel/runtime/passes/passes.h"
+
+#include "runnel/runtime/program.h"
+
+namespace runnel::internal {
+
+std::unique_ptr<Graph> optimize(std::unique_ptr<Graph> program, const Passes& passes) {
+  const auto apply = [&](bool is_chosen, bool (*pass)(Graph&)) {
+    if (is_chosen && pass(*program)) program = pruned(*program);
+  };
+  apply(passes.fold_constants, fold_constants);
+  apply(passes.merge_duplicates, merge_duplicates);
+  if (passes.hoist_invariants) hoist_invariants(*program);
+  apply(passes.tune_matmuls, tune_matmuls);
+  if (passes.overlap_loops) overlap_loops(*program);
+  // if (passes.fuse_elementwise) fuse_elementwise(*program);
+  return program;
+}
+
+}  // namespace runnel::internal

@@ -1,0 +1,28 @@
+// The passes. Each rewrites a program in place, keeps its results, effects and warnings, adds no
+// error, and returns whether it left anything to prune. An owner's list of captures may go stale.
+#pragma once
+
+#include <memory>
+
+#include "runnel/core/graph_state.h"
+#include "runnel/runtime/session.h"
+
+namespace runnel::internal {
+
+/// Runs the chosen passes, in the order below.
+std::unique_ptr<Graph> optimize(std::unique_ptr<Graph> program, const Passes& passes);
+
+/// Computes now what depends on no input, and drops ops that only pass a value on.
+bool fold_constants(Graph& program);
+/// Computes equal values once.
+bool merge_duplicates(Graph& program);
+/// Runs what is the same in every iteration of a loop in its first iteration only.
+void hoist_invariants(Graph& program);
+/// Packs weights once, and accumulates products in place.
+bool tune_matmuls(Graph& program);
+/// Lets independent loops run side by side.
+void overlap_loops(Graph& program);
+/// Runs chains of elementwise ops as one pass over tiles. The program cannot be copied afterwards.
+void fuse_elementwise(Graph& program);
+
+}  // namespace runnel::internal

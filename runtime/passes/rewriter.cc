@@ -1,0 +1,44 @@
+#include "runnel/runtime/passes/rewriter.h"
+
+#include "runnel/control_flow/structure.h"
+
+namespace runnel::internal {
+
+void Rewriter::walk(const std::function<void(Node&)>& visit) { walk(*state_.root, visit); }
+
+void Rewriter::walk(Block& block, const std::function<void(Node&)>& visit) {
+  const BlockScope inside(state_, &block);
+  const std::vector<Node*> nodes = std::exchange(block.nodes, {});
+  const int hoisted = block.hoisted;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    Node& node = *nodes[i];
+    for (Output& input : node.inputs) update(input);
+    for (Block* inner : node.blocks) walk(*inner, visit);
+    state_.line = node.line;
+    visit(node);
+    block.nodes.push_back(&node);
+    if (i < hoisted) block.hoisted = static_cast<int>(block.nodes.size());
+  }
+  for (Output& result : block.results) update(result);
+  for (Block::Saved& saved : block.saved) update(saved.value);
+}
+
+void Rewriter::update(Output& value) const {
+  if (const auto found = replacements_.find(value); found != replacements_.end()) {
+    value = found->second;
+  }
+}
+
+absl::flat_hash_map<Output, int> count_uses(const Graph& program) {
+  absl::flat_hash_map<Output, int> uses;
+  for (const Block& block : program.state().blocks) {
+    for (const Node* node : block.nodes) {
+      for (int i = 0; i < own_input_count(*node); ++i) ++uses[node->inputs[i]];
+    }
+    for (const Output result : block.results) ++uses[result];
+    for (const Block::Saved& saved : block.saved) ++uses[saved.value];
+  }
+  return uses;
+}
+
+}  // namespace runnel::internal

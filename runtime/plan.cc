@@ -1,0 +1,252 @@
+#include "runnel/runtime/plan.h"
+
+#include <algorithm>
+#include <span>
+
+#include "runnel/control_flow/structure.h"
+#include "runnel/core/evaluate.h"
+#include "runnel/ops/basic_ops.h"
+
+namespace runnel::internal {
+namespace {
+
+using Input = KernelContext::Input;
+using Nodes = std::span<Node* const>;
+
+// Compiles from the last node to the first, so that the first use it meets of a value is the last.
+class Compiler {
+ public:
+  Compiler(Plan& plan, Resources& resources)
+      : plan_(plan), resources_(resources), first_slot_(plan.program->state().nodes.size()) {}
+
+  void compile() {
+    const Block& top = *plan_.program->state().root;
+    number_slots(top);
+    for (const Output parameter : top.parameters) plan_.feeds.push_back(slot(parameter));
+    plan_.fetches.resize(top.results.size());
+    for (size_t i = top.results.size(); i-- > 0;) plan_.fetches[i] = use(top.results[i]);
+    plan_.steps = compile(top.nodes);
+  }
+
+ private:
+  void number_slots(const Block& block) {
+    for (Node* node : block.nodes) {
+      first_slot_[node->id] = static_cast<int>(plan_.first_slots.size());
+      const bool is_constant = node->op == &kConst;
+      for (const Type& type : node->outputs) {
+        plan_.first_slots.push_back(is_constant ? type.value : Tensor());
+        needed_later_.push_back(is_constant || type.is_resource);
+      }
+      for (const Block* inner : node->blocks) number_slots(*inner);
+      if (node->blocks.empty()) continue;
+      // Passes leave the list of captures out of date.
+      node->inputs.resize(own_input_count(*node));
+      capture_outer_values(*node);
+    }
+  }
+
+  int slot(Output value) const { return first_slot_[value.node->id] + value.index; }
+
+  Input use(Output value) {
+    const bool is_last = !needed_later_[slot(value)];
+    needed_later_[slot(value)] = true;
+    return {slot(value), is_last};
+  }
+
+  // A lone number holds no memory, so its slot need not be cleared.
+  void release(Output value, Slots& releases) const {
+    const Type& type = value.type();
+    if (type.shape.rank() != 0 || type.dtype == string || type.array_depth > 0) {
+      releases.push_back(slot(value));
+    }
+  }
+
+  void use_then_release(Output value, Slots& releases) {
+    if (use(value).is_last_use) release(value, releases);
+  }
+
+  void release_unused_outputs(Node& node, Slots& releases) const {
+    for (int i = 0; i < node.output_count(); ++i) {
+      if (!needed_later_[slot(node.output(i))]) release(node.output(i), releases);
+    }
+  }
+
+  Steps compile(Nodes nodes) {
+    Steps steps;
+    for (size_t i = nodes.size(); i-- > 0;) {
+      Node& node = *nodes[i];
+      const bool is_handle = node.output_count() == 1 && node.outputs[0].is_resource;
+      if (node.op == &kConst || node.op == &kParameter || is_handle) continue;
+      Step& step = steps.emplace_back();
+      step.node = &node;
+      step.first_output = first_slot_[node.id];
+      if (node.op == &kWhile) {
+        const size_t end = i + 1;
+        while (i > 0 && nodes[i - 1]->find_attr<bool>(kBesideNext) != nullptr) --i;
+        compile_loops(nodes.subspan(i, end - i), step);
+      } else if (node.op == &kIf) {
+        compile_if(node, step);
+      } else {
+        compile_kernel(node, step);
+      }
+    }
+    std::reverse(steps.begin(), steps.end());
+    return steps;
+  }
+
+  void compile_kernel(Node& node, Step& step) {
+    try {
+      step.kernel = bind_kernel(node, resources_);
+      if (!step.kernel) fail_with(absl::StatusCode::kUnimplemented, "This op has no kernel.");
+    } catch (const Error& error) {
+      throw error.at(node.label(), node.line);
+    }
+    release_unused_outputs(node, step.releases);
+    absl::flat_hash_map<Output, int> uses;
+    for (const Output input : node.inputs) ++uses[input];
+    for (const Output input : node.inputs) {
+      const bool is_last = use(input).is_last_use;
+      if (is_last) release(input, step.releases);
+      // A kernel may take its inputs in any order, so one that it gets twice is never moved.
+      step.inputs.push_back({slot(input), is_last && uses[input] == 1});
+    }
+  }
+
+  std::vector<Transfer> transfer(const std::vector<std::pair<Output, int>>& routes) {
+    std::vector<Transfer> transfers(routes.size());
+    for (size_t i = routes.size(); i-- > 0;)
+      transfers[i] = {use(routes[i].first), routes[i].second};
+    return transfers;
+  }
+
+  std::vector<Transfer> compile_saves(const Block& block) {
+    std::vector<std::pair<Output, int>> routes;
+    for (const auto& [value, output] : block.saved) {
+      routes.emplace_back(value, slot(block.owner->output(output)));
+    }
+    return transfer(routes);
+  }
+
+  void compile_if(Node& node, Step& step) {
+    release_unused_outputs(node, step.releases);
+    step.inputs = {{slot(node.inputs[0]), false}};
+    // Values that end here can be moved inside the branch that is taken.
+    std::vector<Output> ending;
+    for (const Output input : node.inputs) {
+      if (use(input).is_last_use) ending.push_back(input);
+    }
+    for (const Block* block : node.blocks) {
+      for (const Output value : ending) needed_later_[slot(value)] = false;
+      BranchPlan& branch = step.branches.emplace_back();
+      std::vector<std::pair<Output, int>> routes;
+      for (int i = 0; i < std::ssize(block->results); ++i) {
+        routes.emplace_back(block->results[i], slot(node.output(i)));
+      }
+      branch.block.results = transfer(routes);
+      branch.block.saves = compile_saves(*block);
+      branch.block.steps = compile(block->nodes);
+      for (const Output value : ending) use_then_release(value, branch.releases);
+    }
+  }
+
+  void compile_loops(Nodes loops, Step& step) {
+    for (Node* node : loops) {
+      release_unused_outputs(*node, step.releases);
+      for (int i = variable_count(*node); i < node->input_count(); ++i) {
+        use_then_release(node->inputs[i], step.releases);
+      }
+    }
+    step.loops.resize(loops.size());
+    for (size_t i = loops.size(); i-- > 0;) step.loops[i] = compile_loop(*loops[i]);
+  }
+
+  LoopPlan compile_loop(Node& node) {
+    const Block& head = *node.blocks[0];
+    const Block& body = *node.blocks[1];
+    const Nodes hoisted = Nodes(body.nodes).first(body.hoisted);
+    const int count = variable_count(node);
+    LoopPlan loop;
+    loop.node = &node;
+    loop.count = slot(node.output(count));
+    loop.condition = slot(head.results[0]);
+
+    for (Node* invariant : hoisted) {
+      for (int i = 0; i < invariant->output_count(); ++i) {
+        use_then_release(invariant->output(i), loop.releases);
+      }
+    }
+    loop.body.results = compile_next_values(node);
+    loop.body.saves = compile_saves(body);
+    loop.body.steps = compile(Nodes(body.nodes).subspan(body.hoisted));
+    loop.first_iteration = compile(hoisted);
+
+    // The loop may end after the head, so the variables must outlast that, and what it computed
+    // for the body is then left over.
+    use(head.results[0]);
+    for (Node* inner : head.nodes) {
+      if (inner->op == &kConst || inner->op == &kParameter) continue;
+      for (int i = 0; i < inner->output_count(); ++i) release(inner->output(i), loop.releases);
+    }
+    std::vector<std::pair<Output, int>> entries;
+    for (int i = 0; i < count; ++i) {
+      const int variable = use(head.parameters[i]).slot;
+      entries.emplace_back(node.inputs[i], variable);
+      loop.exits.push_back({{variable, true}, slot(node.output(i))});
+    }
+    loop.head = compile(head.nodes);
+    if (needed_later_[slot(head.parameters[count])]) loop.iteration = slot(head.parameters[count]);
+    loop.entries = transfer(entries);
+    return loop;
+  }
+
+  std::vector<Transfer> compile_next_values(Node& loop) {
+    const std::vector<Output>& variables = loop.blocks[0]->parameters;
+    const std::vector<Output>& next = loop.blocks[1]->results;
+    std::vector<std::pair<Output, int>> routes;
+    std::vector<Transfer> parked;
+    // One variable that becomes another is parked in the loop's output, before it is overwritten.
+    for (int i = 0; i < std::ssize(next); ++i) {
+      if (next[i] == variables[i]) {
+        use(next[i]);
+      } else if (next[i].node->op == &kParameter && next[i].node->block == loop.blocks[0]) {
+        routes.insert(routes.begin(), {next[i], slot(loop.output(i))});
+        parked.push_back({{slot(loop.output(i)), true}, slot(variables[i])});
+      } else {
+        routes.emplace_back(next[i], slot(variables[i]));
+      }
+    }
+    std::vector<Transfer> transfers = transfer(routes);
+    transfers.insert(transfers.end(), parked.begin(), parked.end());
+    return transfers;
+  }
+
+  Plan& plan_;
+  Resources& resources_;
+  std::vector<int> first_slot_;     // By the node's id.
+  std::vector<bool> needed_later_;  // By slot.
+};
+
+void require_feeds(const Block& top) {
+  std::string missing;
+  for (const Node* node : top.nodes) {
+    if (node->op != &kPlaceholder) continue;
+    missing +=
+        to_string(missing.empty() ? "" : "\n", "You must feed a value for placeholder tensor '",
+                  node->name, "' with dtype ", node->outputs[0].dtype, " and shape ",
+                  node->outputs[0].shape, ".\n  in ", node->label());
+    if (node->line) missing += to_string(", built at ", node->line);
+  }
+  if (!missing.empty()) fail(missing);
+}
+
+}  // namespace
+
+Plan compile(std::unique_ptr<Graph> program, Resources& resources) {
+  require_feeds(*program->state().root);
+  Plan plan;
+  plan.program = std::move(program);
+  Compiler(plan, resources).compile();
+  return plan;
+}
+
+}  // namespace runnel::internal

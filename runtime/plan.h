@@ -1,0 +1,73 @@
+// A program, compiled: bound kernels over numbered slots, with the moment each value is let go.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runnel/core/graph.h"
+#include "runnel/core/op.h"
+
+namespace runnel::internal {
+
+struct Step;
+using Steps = std::vector<Step>;
+using Slots = std::vector<int>;
+
+/// Passes a value to another slot, moving it at its last use.
+struct Transfer {
+  KernelContext::Input from;
+  int to;
+};
+
+/// A block's steps, and what it hands on at its end.
+struct BlockPlan {
+  Steps steps;
+  std::vector<Transfer> saves;    // Each is appended to the history in its `to`.
+  std::vector<Transfer> results;  // After the saves, in order.
+};
+
+struct LoopPlan {
+  const Node* node = nullptr;
+  std::vector<Transfer> entries;
+  int iteration = -1;  // The slot for it, if anything reads it.
+  Steps head;
+  int condition = 0;
+  Steps first_iteration;  // What was hoisted out of the body.
+  BlockPlan body;
+  std::vector<Transfer> exits;
+  int count = 0;
+  Slots releases;  // After the last iteration.
+};
+
+struct BranchPlan {
+  Slots releases;  // What only the other branch needs.
+  BlockPlan block;
+};
+
+/// A kernel, an If, or loops that run side by side.
+struct Step {
+  Kernel kernel;
+  std::vector<KernelContext::Input> inputs;  // For an If, the predicate.
+  int first_output = 0;
+  Slots releases;  // Afterwards.
+  std::vector<BranchPlan> branches;
+  std::vector<LoopPlan> loops;
+  const Node* node = nullptr;
+};
+
+/// Immutable, so any number of runs can share it. Each has its own slots.
+struct Plan {
+  std::unique_ptr<Graph> program;   // Kernels refer to its nodes.
+  std::vector<Tensor> first_slots;  // The constants, and nothing in the others.
+  Slots feeds;
+  Steps steps;
+  std::vector<KernelContext::Input> fetches;
+};
+
+/// The bool attribute of a While that lets it run beside the next node, another While.
+inline constexpr std::string_view kBesideNext = "_beside_next";
+
+/// Throws if the program needs a placeholder that is not fed.
+Plan compile(std::unique_ptr<Graph> program, Resources& resources);
+
+}  // namespace runnel::internal

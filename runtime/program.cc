@@ -1,0 +1,242 @@
+#include "runnel/runtime/program.h"
+
+#include <algorithm>
+
+#include "runnel/control_flow/array_ops.h"
+#include "runnel/control_flow/structure.h"
+#include "runnel/core/evaluate.h"
+#include "runnel/ops/basic.h"
+#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/gather.h"
+#include "runnel/ops/shapes.h"
+#include "runnel/ops/unsupported.h"
+#include "runnel/ops/variable_ops.h"
+#include "runnel/runtime/liveness.h"
+
+namespace runnel::internal {
+namespace {
+
+bool knows_as_much(const Type& type, const Type& old) {
+  return type.shape == old.shape && type.sizes == old.sizes &&
+         type.value.has_value() == old.value.has_value();
+}
+
+// Copies the live part of a graph. Where a feed leaves less known, types are inferred again.
+class Copier {
+ public:
+  Copier(const Graph& source, const Request& request)
+      : live_(source, request),
+        program_(std::make_unique<Graph>()),
+        state_(program_->state()),
+        copies_(source.state().nodes.size()) {
+    require_supported(live_.nodes());
+    has_gradients_ = std::any_of(live_.nodes().begin(), live_.nodes().end(),
+                                 [](const Node* node) { return node->gradient_of != nullptr; });
+    for (const Request::Fed& fed : request.feeds) add_feed(fed);
+    copy_nodes(*source.state().root);
+    for (const Output fetch : request.fetches) state_.root->results.push_back(copy_of(fetch));
+    for (const Node* target : request.targets) state_.root->targets.push_back(copies_[target->id]);
+  }
+
+  std::unique_ptr<Graph> take() { return std::move(program_); }
+
+ private:
+  Output copy_of(Output value) const {
+    const auto moved = moved_.find(value);
+    return moved != moved_.end() ? moved->second : copies_[value.node->id]->output(value.index);
+  }
+
+  // A node like `original`, with no inputs or outputs yet.
+  Node start_copy(const Node& original) const {
+    Node copy;
+    copy.op = original.op;
+    copy.name = original.name;
+    copy.line = original.line;
+    copy.attrs = original.attrs;
+    copy.effect = original.op->effect;
+    for (const Node* before : original.control_inputs) {
+      if (live_.contains(*before)) copy.control_inputs.push_back(copies_[before->id]);
+    }
+    return copy;
+  }
+
+  Output add_parameter(const Node& original, const Type& type) {
+    Node parameter;
+    parameter.op = &kParameter;
+    parameter.name = original.name;
+    parameter.line = original.line;
+    parameter.outputs = {type};
+    return state_.block->parameters.emplace_back(state_.append(std::move(parameter))->output());
+  }
+
+  void add_feed(const Request::Fed& fed) {
+    Value value(add_parameter(*fed.value.node, fed.type));
+    state_.line = fed.value.node->line;
+    if (fed.value.type().array_depth > 0) {
+      const TensorArrayOptions options = {.dynamic_size = true,
+                                          .element_shape = fed.value.type().shape};
+      value = TensorArray(*program_, value.dtype(), 0, options).unstack(value);
+    }
+    stand_in(fed.value, value.output());
+  }
+
+  // Gradients leave out the sums that known shapes make needless, so there those must still hold.
+  void stand_in(Output original, Output copy) {
+    const Type& old = original.type();
+    if (has_gradients_ && old.array_depth == 0 && !copy.type().shape.refines(old.shape)) {
+      state_.line = original.node->line;
+      copy = state_
+                 .add_node(kEnsureShape, {copy}, {{"shape", old.shape}},
+                           original.node->name + "/shape_that_gradients_rely_on")
+                 ->output();
+    }
+    moved_.try_emplace(original, copy);
+    if (!knows_as_much(copy.type(), old)) loosened_.insert(original);
+  }
+
+  bool has_loosened_input(const Node& node) const {
+    return !loosened_.empty() && std::any_of(node.inputs.begin(), node.inputs.end(),
+                                             [this](Output x) { return loosened_.contains(x); });
+  }
+
+  void copy_nodes(const Block& block) {
+    for (int i = 0; i < std::ssize(block.nodes); ++i) {
+      Node& node = *block.nodes[i];
+      if (!live_.contains(node) || node.op == &kParameter) continue;
+      if (node.blocks.empty()) {
+        copy_op(node);
+      } else {
+        copy_owner(node);
+      }
+      if (i < block.hoisted) state_.block->hoisted = static_cast<int>(state_.block->nodes.size());
+    }
+  }
+
+  void copy_op(Node& node) {
+    Node copy = start_copy(node);
+    for (const Output input : node.inputs) {
+      copy.inputs.push_back(copy_of(input));
+      if (input.type().is_resource && !copy.inputs.back().type().is_resource) {
+        return use_fed_variable(node);
+      }
+    }
+    copy.outputs = node.outputs;
+    const bool infer_again = has_loosened_input(node) && node.op->infer != nullptr;
+    if (infer_again) {
+      try {
+        infer_types(copy);
+      } catch (const Error& error) {
+        throw error.at(node.label(), node.line);
+      }
+    }
+    Node* added = copies_[node.id] = state_.append(std::move(copy));
+    for (int i = 0; infer_again && i < node.output_count(); ++i) {
+      stand_in(node.output(i), added->output(i));
+    }
+  }
+
+  void use_fed_variable(Node& node) {
+    state_.line = node.line;
+    const Value fed(copy_of(node.inputs[0]));
+    Value result;
+    if (node.op == &kReadVariable) {
+      result = identity(fed);
+    } else if (node.op->name == "ResourceGather") {
+      const auto* batch_dims = node.find_attr<int64_t>("batch_dims");
+      const int64_t axis = batch_dims != nullptr ? *batch_dims : 0;
+      result = gather(fed, Value(copy_of(node.inputs[1])), axis, axis);
+    } else {
+      fail("A variable that is fed can only be read, but this run also needs ", node.label(),
+           ", built at ", node.line, ", which uses it.");
+    }
+    copies_[node.id] = result.output().node;
+    stand_in(node.output(), result.output());
+  }
+
+  void copy_owner(Node& node) {
+    const bool is_loop = node.op == &kWhile;
+    const bool loosen = has_loosened_input(node);
+    const auto type_of = [loosen](Output value) {
+      Type type = loosen ? value.type().without_content() : value.type();
+      if (loosen) type.shape = Shape::any();
+      return type;
+    };
+    // The outputs that stay: the loop variables or results, a loop's count, and then histories.
+    std::vector<int> kept;
+    for (int i = 0; i < std::ssize(node.blocks[1]->results); ++i) {
+      if (is_loop ? live_.contains(node.blocks[0]->parameters[i])
+                  : live_.contains(node.output(i))) {
+        kept.push_back(i);
+      }
+    }
+    const std::vector<int> results = kept;
+    if (is_loop) kept.push_back(variable_count(node));
+
+    Node copy = start_copy(node);
+    if (!is_loop) copy.inputs.push_back(copy_of(node.inputs[0]));
+    for (const Block* block : node.blocks) {
+      const bool is_head = is_loop && copy.blocks.empty();
+      const BlockScope around(state_, is_loop && !is_head ? copy.blocks[0] : state_.block);
+      Block& inner = *copy.blocks.emplace_back(state_.add_block());
+      const BlockScope inside(state_, &inner);
+      if (is_head) {
+        for (const int i : results) copy.inputs.push_back(copy_of(node.inputs[i]));
+        for (const int i : kept) {
+          const Output parameter = block->parameters[i];
+          stand_in(parameter, add_parameter(*parameter.node, type_of(parameter)));
+          copies_[parameter.node->id] = inner.parameters.back().node;
+        }
+      }
+      copy_nodes(*block);
+      for (const int i : is_head ? std::vector{0} : results) {
+        inner.results.push_back(copy_of(block->results[i]));
+      }
+      for (const Node* target : block->targets) inner.targets.push_back(copies_[target->id]);
+      for (const auto& [value, output] : block->saved) {
+        if (!live_.contains(node.output(output))) continue;
+        inner.saved.push_back({copy_of(value), static_cast<int>(kept.size())});
+        kept.push_back(output);
+      }
+    }
+    for (const int i : kept) copy.outputs.push_back(type_of(node.output(i)));
+    Node* added = copies_[node.id] = state_.append(std::move(copy));
+    for (Block* inner : added->blocks) inner->owner = added;
+    capture_outer_values(*added);
+    for (int k = 0; k < std::ssize(kept); ++k) stand_in(node.output(kept[k]), added->output(k));
+  }
+
+  Liveness live_;
+  std::unique_ptr<Graph> program_;
+  GraphState& state_;
+  bool has_gradients_ = false;
+  std::vector<Node*> copies_;                  // By the original's id.
+  absl::flat_hash_map<Output, Output> moved_;  // Values that are not simply their node's copy's.
+  absl::flat_hash_set<Output> loosened_;       // Originals of which less is known now.
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> extract_program(const Graph& graph, const Request& request) {
+  std::unique_ptr<Graph> program = Copier(graph, request).take();
+  GraphState& state = program->state();
+  for (Output& result : state.root->results) {
+    const Value value(result);
+    state.line = result.node->line;
+    if (value.is_array()) result = array_stack(value).output();
+    if (is_variable(value)) result = Variable(value).read_value().output();
+  }
+  for (Node& node : state.nodes) {
+    if (node.effect >= Effect::random) node.block->targets.push_back(&node);
+  }
+  return program;
+}
+
+std::unique_ptr<Graph> pruned(const Graph& program) {
+  const Block& top = *program.state().root;
+  Request request = {.feeds = {}, .fetches = top.results, .targets = top.targets};
+  for (const Output parameter : top.parameters)
+    request.feeds.push_back({parameter, parameter.type()});
+  return Copier(program, request).take();
+}
+
+}  // namespace runnel::internal

@@ -1,0 +1,152 @@
+#include "runnel/runtime/session.h"
+
+#include <mutex>
+
+#include "runnel/core/denormals.h"
+#include "runnel/core/resources.h"
+#include "runnel/core/thread_pool.h"
+#include "runnel/runtime/exchange.h"
+#include "runnel/runtime/executor.h"
+#include "runnel/runtime/passes/passes.h"
+
+namespace runnel {
+namespace {
+
+using internal::Allocator;
+using internal::Plan;
+using internal::Request;
+
+constexpr int kMostThreads = 1024;
+
+// Things that one run uses at a time, kept for the next.
+template <class T>
+class Spares {
+ public:
+  template <class Make>
+  T take(Make make) {
+    std::unique_lock guard(mutex_);
+    if (spares_.empty()) {
+      guard.unlock();
+      return make();
+    }
+    T spare = std::move(spares_.back());
+    spares_.pop_back();
+    return spare;
+  }
+
+  void give_back(T spare) {
+    const std::lock_guard guard(mutex_);
+    spares_.push_back(std::move(spare));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<T> spares_;
+};
+
+struct CachedPlan {
+  Plan plan;
+  Spares<std::vector<Tensor>> slots;
+};
+
+// Equal for requests that can share a plan.
+std::vector<int> key_of(const Request& request) {
+  std::vector<int> key = {static_cast<int>(request.feeds.size()),
+                          static_cast<int>(request.fetches.size())};
+  for (const auto& [value, type] : request.feeds) {
+    key.insert(key.end(), {value.node->id, value.index, type.shape.rank()});
+  }
+  for (const Output fetch : request.fetches) key.insert(key.end(), {fetch.node->id, fetch.index});
+  for (const Node* target : request.targets) key.push_back(target->id);
+  return key;
+}
+
+}  // namespace
+
+class Session::State {
+ public:
+  State(const Graph& graph, const SessionOptions& options)
+      : graph_(graph),
+        passes_(options.passes),
+        threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
+        resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }) {}
+
+  const Graph& graph() const { return graph_; }
+
+  Results run(const Values& fetches, const std::vector<Feed>& feeds) {
+    std::vector<Tensor> tensors;
+    CachedPlan& cached = plan_for(internal::make_request(graph_, fetches, feeds, tensors));
+    const Plan& plan = cached.plan;
+
+    // A failed run drops its slots and its allocator, with whatever they hold.
+    Allocator::Handle allocator = allocators_.take(Allocator::create);
+    std::vector<Tensor> slots = cached.slots.take([&] { return plan.first_slots; });
+    allocator->begin_run();
+    const Device device(allocator.get(), &threads_);
+    for (size_t i = 0; i < tensors.size(); ++i) slots[plan.feeds[i]] = std::move(tensors[i]);
+    {
+      const internal::FlushDenormals flush;
+      internal::execute(plan.steps, slots.data(), device);
+    }
+    tensors.clear();
+    for (const auto& [slot, is_last_use] : plan.fetches) {
+      tensors.push_back(slots[slot].is_borrowed() ? device.copy(slots[slot]) : slots[slot]);
+      if (is_last_use) slots[slot].reset();
+    }
+    for (const int slot : plan.feeds) slots[slot].reset();
+    const Allocator::Usage usage = allocator->end_run();
+    cached.slots.give_back(std::move(slots));
+    allocators_.give_back(std::move(allocator));
+    return {internal::assemble(fetches, tensors), usage.peak_bytes, usage.allocated_bytes};
+  }
+
+ private:
+  CachedPlan& plan_for(const Request& request) {
+    std::vector<int> key = key_of(request);
+    {
+      const std::lock_guard guard(plans_mutex_);
+      if (const auto found = plans_.find(key); found != plans_.end()) return *found->second;
+    }
+    auto made = std::make_unique<CachedPlan>();
+    made->plan = internal::compile(
+        internal::optimize(internal::extract_program(graph_, request), passes_), resources_);
+    const std::lock_guard guard(plans_mutex_);
+    return *plans_.try_emplace(std::move(key), std::move(made)).first->second;
+  }
+
+  const Graph& graph_;
+  const Passes passes_;
+  internal::ThreadPool threads_;
+  Resources resources_;
+  Spares<Allocator::Handle> allocators_;
+  std::mutex plans_mutex_;
+  absl::flat_hash_map<std::vector<int>, std::unique_ptr<CachedPlan>> plans_;
+};
+
+const Data& Results::operator[](size_t fetch) const {
+  if (fetch >= size()) fail("There is no result ", fetch, ": the run had ", size(), " fetches.");
+  return data_[fetch];
+}
+
+Session::Session(const Graph& graph, SessionOptions options) {
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    fail("threads must be in [0, ", kMostThreads, "], but is ", options.threads, ".");
+  }
+  state_ = std::make_unique<State>(graph, options);
+}
+
+Session::~Session() = default;
+
+absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Feed>& feeds) {
+  try {
+    return state_->run(fetches, feeds);
+  } catch (const Error& error) {
+    return error.status();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("Out of memory.");
+  }
+}
+
+const Graph& Session::graph() const { return state_->graph(); }
+
+}  // namespace runnel
