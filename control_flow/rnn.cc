@@ -1,12 +1,13 @@
 #include "runnel/control_flow/rnn.h"
 
+#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/tensor_array.h"
 #include "runnel/control_flow/while_loop.h"
-#include "runnel/core/dispatch.h"
 #include "runnel/core/graph_state.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/basic.h"
 #include "runnel/ops/elementwise.h"
+#include "runnel/ops/joining.h"
 #include "runnel/ops/layout.h"
 #include "runnel/ops/reductions.h"
 #include "runnel/ops/shapes.h"
@@ -69,8 +70,7 @@ RNNResult run_cell(RNNCell& cell, const Sequences& sequences, State initial,
     const NameScope lengths_scope(graph, "sequence_length");
     // Naming the batch size keeps a single length from being broadcast to every item.
     lengths = reshape(cast(sequences.lengths, int32), {batch, 1});
-    // One step always runs, to give a shape to the outputs that stay zero.
-    end = minimum(time, maximum(reduce_max(lengths), 1));
+    end = minimum(time, reduce_max(lengths));
   }
 
   const Shape output_shape = {x.shape()[1], cell.output_size()};
@@ -95,7 +95,9 @@ RNNResult run_cell(RNNCell& cell, const Sequences& sequences, State initial,
       [&](const Value& t, const TensorArray&, const State&) { return t < end; }, body,
       std::tuple{graph.constant(0),
                  TensorArray(graph, output_dtype, time, {.element_shape = output_shape}), initial});
-  return {with_shape(outputs.stack(), Shape{x.shape()[0]} + output_shape), state};
+  // The outputs of steps that never ran are zeros, whose shape must be told if none did.
+  const Value stacked = internal::array_stack(outputs, stack({batch, cell.output_size()}));
+  return {with_shape(stacked, Shape{x.shape()[0]} + output_shape), state};
 }
 
 }  // namespace

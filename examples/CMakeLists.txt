@@ -19,3 +19,9 @@ foreach(source IN LISTS sources)
     add_test(NAME example_${name} COMMAND ${name})
   endif()
 endforeach()
+if(RUNNEL_BUILD_TESTS)
+  set_tests_properties(example_custom_cell PROPERTIES PASS_REGULAR_EXPRESSION
+    "is from inside a control-flow construct.*custom_cell.cc.*-> \\(3, 20, 200\\)")
+  set_tests_properties(example_sparse_to_dense PROPERTIES PASS_REGULAR_EXPRESSION
+    "Failed to convert elements of SparseTensor.*sparse_dense_matmul: .*\\[200\\]")
+endif()
