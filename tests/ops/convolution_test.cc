@@ -1,0 +1,126 @@
+#include "tests/ops/dense_fixture.h"
+
+namespace runnel::testing {
+namespace {
+
+using Convolution = DenseTest;
+using Pooling = DenseTest;
+
+// One shifted product for each tap, with no groups.
+Value plain_conv(const Value& images, const Value& filters, const ConvOptions& options) {
+  const Shape window = filters.shape();
+  std::array<int64_t, 2> counts{};
+  std::vector<Operand> paddings(4, Operand({0, 0}));
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t size = images.shape()[axis + 1];
+    const int64_t stride = options.strides[axis];
+    const int64_t reach = (window[axis] - 1) * options.dilations[axis] + 1;
+    const bool same = options.padding == Padding::same;
+    counts[axis] = (size - (same ? 1 : reach)) / stride + 1;
+    const int64_t extra = std::max<int64_t>((counts[axis] - 1) * stride + reach - size, 0);
+    paddings[axis + 1] = {extra / 2, extra - extra / 2};
+  }
+  const Value padded = pad(images, paddings);
+  const auto taps = [&](int axis, int64_t tap) {
+    const int64_t start = tap * options.dilations[axis];
+    return Range{start, start + counts[axis] * options.strides[axis], options.strides[axis]};
+  };
+  Operands terms;
+  for (int64_t i = 0; i < window[0]; ++i) {
+    for (int64_t j = 0; j < window[1]; ++j) {
+      const Value pixels = subscript(padded, {Range{}, taps(0, i), taps(1, j)});
+      terms.emplace_back(matmul(pixels, subscript(filters, {i, j})));
+    }
+  }
+  return add_n(terms);
+}
+
+TEST_F(Convolution, ItAndItsGradientsMatchPlainOnes) {
+  struct Case {
+    Shape images, filters;
+    ConvOptions options;
+  };
+  for (const Case& c : std::vector<Case>{
+           {{2, 5, 4, 2}, {3, 2, 2, 3}, {}},
+           {{1, 6, 7, 3}, {3, 4, 3, 2}, {.strides = {2, 3}, .padding = Padding::same}},
+           {{1, 8, 7, 1}, {3, 2, 1, 2}, {.strides = {2, 2}}},
+           {{1, 6, 6, 2}, {3, 2, 2, 2}, {.padding = Padding::same, .dilations = {2, 3}}},
+           {{3, 20, 20, 5}, {1, 1, 5, 19}, {}},
+           {{2, 5, 5, 2}, {1, 1, 2, 2}, {.strides = {2, 1}}},
+           {{9, 1, 400, 20}, {1, 3, 20, 33}, {.padding = Padding::same}}}) {
+    const Value images = in.add(doubles(c.images), c.images);
+    const Value filters = in.add(doubles(c.filters, 2), c.filters);
+    const Value fast = conv2d(images, filters, c.options);
+    const Value plain = plain_conv(images, filters, c.options);
+    EXPECT_EQ(fast.shape(), plain.shape());
+    EXPECT_TRUE(gives(fast, value_of(plain), 1e-10)) << c.images;
+    const std::vector<Value> grads = gradients(square(fast), {images, filters});
+    const std::vector<Value> plain_grads = gradients(square(plain), {images, filters});
+    for (int i = 0; i < 2; ++i) {
+      EXPECT_TRUE(gives(grads[i], value_of(plain_grads[i]), 1e-9)) << c.images;
+      EXPECT_TRUE(ignores_threads(grads[i]));
+    }
+  }
+}
+
+TEST_F(Convolution, GroupsAreSeparateConvolutions) {
+  const Value images = fed(random_tensor(float32, {2, 4, 4, 6}, 1));
+  for (const int window : {1, 2}) {
+    const Value filters = fed(random_tensor(float32, {window, window, 3, 4}, 2));
+    const std::vector<Value> x = split(images, 2, -1);
+    const std::vector<Value> w = split(filters, 2, -1);
+    const Value apart = concat({conv2d(x[0], w[0]), conv2d(x[1], w[1])}, -1);
+    EXPECT_TRUE(gives(conv2d(images, filters), value_of(apart)));
+  }
+}
+
+TEST_F(Convolution, EdgeCases) {
+  EXPECT_TRUE(gives(conv1d(fed({{{1.0}, {2.0}, {3.0}}}), {{{1}}, {{10}}}, 2, Padding::same),
+                    {{{21}, {3}}}));
+  const Value filters = fed(doubles({3, 3, 2, 1}));
+  const Value none = conv2d(fed(doubles({0, 4, 4, 2})), filters);
+  EXPECT_TRUE(gives(none, doubles({0, 2, 2, 1})));
+  EXPECT_TRUE(gives(gradients(none, filters)[0], Tensor::zeros(float64, {3, 3, 2, 1})));
+  EXPECT_TRUE(fails(conv2d(fed(doubles({1, 4, 4, 3})), filters),
+                    {"Conv2D", "channels", "(1, 4, 4, 3)", "(3, 3, 2, 1)"}));
+  EXPECT_TRUE(fails(conv2d(fed(doubles({1, 1, 4, 2})), filters), {"spans 3", "does not fit"}));
+  EXPECT_TRUE(fails(conv2d(unranked(doubles({4, 4})), filters), {"rank 4", "(4, 4)"}));
+  EXPECT_TRUE(throws([&] { conv2d(filters, filters, {.strides = {0, 1}}); }, {"strides"}));
+}
+
+TEST_F(Convolution, Gradients) {
+  EXPECT_TRUE(gradients_match(
+      [](Xs x) {
+        return conv2d(x[0], x[1], {.strides = {2, 1}, .padding = Padding::same});
+      },
+      {doubles({2, 3, 2, 2}), doubles({2, 2, 1, 2}, 2)}));
+}
+
+TEST_F(Pooling, PaddingDoesNotCount) {
+  const Value images = -cast(fed(counting({1, 3, 3, 1})), float32);
+  const auto flat = [](const Value& x) { return reshape(x, {-1}); };
+  EXPECT_TRUE(gives(flat(max_pool(images, {2, 2}, {2, 2}, Padding::same)), {0, -2, -6, -8}));
+  EXPECT_TRUE(gives(flat(avg_pool(images, {2, 2}, {2, 2}, Padding::same)), {-2, -3.5, -6.5, -8}));
+  EXPECT_TRUE(gives(flat(avg_pool(images, {2, 2}, {2, 2})), {-2}));
+  EXPECT_TRUE(gives(flat(max_pool(images, {1 << 30, 1 << 30}, {3, 3}, Padding::same)), {0}));
+  EXPECT_TRUE(throws([&] { max_pool(images, {0, 1}, {1, 1}); }, {"ksize"}));
+}
+
+TEST_F(Pooling, TheFirstMaximumTakesTheGradient) {
+  const Value images = graph.ones({1, 2, 3, 1});
+  const Value grad = gradients(max_pool(images, {2, 2}, {1, 1}), images)[0];
+  EXPECT_TRUE(gives(squeeze(grad), {{1, 1, 0}, {0, 0, 0}}));
+}
+
+TEST_F(Pooling, Gradients) {
+  for (const auto pool : {max_pool, avg_pool}) {
+    EXPECT_TRUE(gradients_match(
+        [&](Xs x) {
+          return pool(x[0], {3, 2}, {2, 1}, Padding::same);
+        },
+        {doubles({2, 4, 2, 2})}, 3));
+  }
+}
+
+}  // namespace
+}  // namespace runnel::testing
