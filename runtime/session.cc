@@ -123,6 +123,9 @@ class Session::State {
   absl::flat_hash_map<std::vector<int>, std::unique_ptr<CachedPlan>> plans_;
 };
 
+// Inline, this makes GCC 12 report uninitialised memory in the callers that use -Wall.
+Feed::Feed(Value value, Tensor tensor) : value(std::move(value)), data(std::move(tensor)) {}
+
 const Data& Results::operator[](size_t fetch) const {
   if (fetch >= size()) fail("There is no result ", fetch, ": the run had ", size(), " fetches.");
   return data_[fetch];

@@ -32,7 +32,7 @@ struct SessionOptions {
 
 /// Data for a placeholder, or for any other value outside loops and conds.
 struct Feed {
-  Feed(Value value, Tensor tensor) : value(std::move(value)), data(std::move(tensor)) {}
+  Feed(Value value, Tensor tensor);
   template <class Kind>
   requires(std::is_convertible_v<Kind, Data> && !std::is_convertible_v<Kind, Tensor>)
       Feed(Value value, Kind content)

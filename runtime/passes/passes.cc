@@ -13,7 +13,7 @@ std::unique_ptr<Graph> optimize(std::unique_ptr<Graph> program, const Passes& pa
   if (passes.hoist_invariants) hoist_invariants(*program);
   apply(passes.tune_matmuls, tune_matmuls);
   if (passes.overlap_loops) overlap_loops(*program);
-  // if (passes.fuse_elementwise) fuse_elementwise(*program);
+  if (passes.fuse_elementwise) fuse_elementwise(*program);
   return program;
 }
 
