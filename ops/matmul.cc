@@ -4,6 +4,7 @@
 #include "runnel/kernels/matmul.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/backward.h"
+#include "runnel/ops/matmul_ops.h"
 #include "runnel/ops/op_lists.h"
 
 namespace runnel {
@@ -34,33 +35,6 @@ Transposes transposes_of(const Node& node) {
   return {node.attr<bool>("transpose_a"), node.attr<bool>("transpose_b")};
 }
 
-const OpDef kMatMul = {
-    .name = "MatMul",
-    .infer =
-        [](const Node& node) {
-          return infer_product(node, node.input(0).shape.with_rank(2, "a"),
-                               node.input(1).shape.with_rank(2, "b"), transposes_of(node));
-        },
-    .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
-      return [transposes = transposes_of(node)](KernelContext& context) {
-        const Tensor& a = context.input(0);
-        const Tensor& b = context.input(1);
-        if (a.rank() != 2 || b.rank() != 2) {
-          fail("Expected two matrices, but got shapes ", a.shape(), " and ", b.shape(), ".");
-        }
-        context.output() = kernels::matmul(context.device(), a, b, transposes);
-      };
-    },
-    .gradient =
-        [](Backward& backward) {
-          const Value grad = backward.grad();
-          for (const int i : {0, 1}) {
-            if (!backward.needs(i)) continue;
-            backward.add(i, product_gradient(backward, grad, transposes_of(backward.node()), i));
-          }
-        },
-};
-
 Transposes adjoints_of(const Node& node) {
   return {node.attr<bool>("adj_x"), node.attr<bool>("adj_y")};
 }
@@ -90,6 +64,33 @@ const OpDef kBatchMatMul = {
 
 }  // namespace
 
+const OpDef internal::kMatMul = {
+    .name = "MatMul",
+    .infer =
+        [](const Node& node) {
+          return infer_product(node, node.input(0).shape.with_rank(2, "a"),
+                               node.input(1).shape.with_rank(2, "b"), transposes_of(node));
+        },
+    .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
+      return [transposes = transposes_of(node)](KernelContext& context) {
+        const Tensor& a = context.input(0);
+        const Tensor& b = context.input(1);
+        if (a.rank() != 2 || b.rank() != 2) {
+          fail("Expected two matrices, but got shapes ", a.shape(), " and ", b.shape(), ".");
+        }
+        context.output() = kernels::matmul(context.device(), a, b, transposes);
+      };
+    },
+    .gradient =
+        [](Backward& backward) {
+          const Value grad = backward.grad();
+          for (const int i : {0, 1}) {
+            if (!backward.needs(i)) continue;
+            backward.add(i, product_gradient(backward, grad, transposes_of(backward.node()), i));
+          }
+        },
+};
+
 Value matmul(const Operand& a, const Operand& b, MatMulOptions options) {
   const std::vector<Value> inputs = dense_inputs("MatMul", Operands{a, b}.matched());
   const auto may_have_batch = [](const Value& x) {
@@ -99,7 +100,7 @@ Value matmul(const Operand& a, const Operand& b, MatMulOptions options) {
     return add_op(kBatchMatMul, inputs,
                   {{"adj_x", options.transpose_a}, {"adj_y", options.transpose_b}});
   }
-  return add_op(kMatMul, inputs,
+  return add_op(internal::kMatMul, inputs,
                 {{"transpose_a", options.transpose_a}, {"transpose_b", options.transpose_b}});
 }
 
