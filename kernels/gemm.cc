@@ -36,10 +36,6 @@ constexpr int64_t kBlockColumns = 1024 / sizeof(T);
 
 // Handing a block to another thread pays from about this many multiplications.
 constexpr int64_t kWorkOfBlock = 1 << 18;
-// Up to this many rows, reading `b` where it lies is faster than packing it.
-constexpr int64_t kFewRows = 2 * kStripRows;
-// With any number of rows, it is faster if `b` fits the L1 cache.
-constexpr int64_t kSmallBytes = 16384;
 
 /// Tiles of few rows span several panels, as it takes eight sums to keep the multipliers busy.
 constexpr int packets_of_tile(int rows) {
@@ -199,8 +195,8 @@ template <class T>
 void multiply_block(const Gemm<T>& product, Range rows, Range columns) {
   const MatrixView<T> a = product.a;
   const int64_t width = columns.last - columns.first;
-  // Each step of a transposed strip is in another cache line, so one that is reused is gathered.
-  const bool gathers = a.column_stride > kLanes<T> && width > 2 * kPanelWidth<T>;
+  // The steps of a transposed strip do not stay in the cache if they are far apart.
+  const bool gathers = a.column_stride * sizeof(T) >= 2048 && width > 2 * kPanelWidth<T>;
   std::array<T, kBlockDepth * kStripRows> gathered;
 
   for (int64_t k = 0; k < product.depth; k += kBlockDepth) {
@@ -268,6 +264,17 @@ void multiply_blocks(const Device& device, const Gemm<T>& product) {
   });
 }
 
+/// Whether reading `b` where it lies is faster than packing it for this one product.
+template <class T>
+bool is_better_unpacked(const Gemm<T>& product) {
+  if (product.b.column_stride != 1) return false;
+  const int64_t row_bytes = product.b.row_stride * sizeof(T);
+  const bool fits_l1_cache = product.depth * row_bytes <= 16384;
+  // Rows that are a round number of bytes apart compete for a few places in the cache.
+  const int strips = row_bytes % 512 == 0 ? 2 : 8;
+  return fits_l1_cache || product.rows <= strips * kStripRows;
+}
+
 /// Packs `depth` rows of the first `width` columns of `b` as one panel.
 template <class T>
 void pack_panel(MatrixView<T> b, int64_t depth, int64_t width, T* panel) {
@@ -332,8 +339,7 @@ void gemm(const Device& device, const Gemm<T>& product) {
   if (product.packed_b != nullptr) return multiply_blocks(device, product);
 
   Gemm<T> rest = product;
-  const bool is_small = product.depth * product.columns * int64_t{sizeof(T)} <= kSmallBytes;
-  if (product.b.column_stride == 1 && (product.rows <= kFewRows || is_small)) {
+  if (is_better_unpacked(product)) {
     // A last packet that is not full would read past the end of `b`, so it is left to be packed.
     Gemm<T> direct = product;
     direct.columns -= product.columns % kLanes<T>;
