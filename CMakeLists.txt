@@ -3,11 +3,14 @@ project(runnel VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A small tensor and graph runtime with TensorFlow's semantics")
 
 option(RUNNEL_NATIVE "Use all of the build machine's SIMD instructions" ON)
+option(RUNNEL_BUILD_IO "Build runnel::io, if its packages are found" ON)
+option(RUNNEL_BUILD_COMMAND "Build the runnel command" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_STRICT "Compile with -Wall -Wextra -Werror" OFF)
+option(RUNNEL_PRECOMPILE_HEADERS "Build the tests faster, in a way that clang's tools cannot read" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -33,6 +36,8 @@ include(cmake/library.cmake)
 foreach(layer core kernels ops control_flow runtime inspect)
   add_subdirectory(${layer})
 endforeach()
+
+include(cmake/optional_parts.cmake)
 
 if(RUNNEL_INSTALL)
   include(cmake/install.cmake)

@@ -1,0 +1,39 @@
+# Adds each optional part whose packages are found, and says why it leaves out the others.
+
+# Adds the folder if every condition holds. The arguments after `part` are pairs of a variable that
+# must be true and the name of what is missing otherwise.
+function(runnel_optional folder part)
+  set(missing)
+  while(ARGN)
+    list(POP_FRONT ARGN found name)
+    if(NOT ${found})
+      list(APPEND missing ${name})
+    endif()
+  endwhile()
+  if(missing)
+    list(JOIN missing ", " missing)
+    message(STATUS "Runnel: leaving out ${part}, for want of ${missing}")
+  else()
+    add_subdirectory(${folder})
+  endif()
+endfunction()
+
+if(RUNNEL_BUILD_IO)
+  find_package(Protobuf QUIET)
+  find_package(Snappy QUIET)
+  find_library(ISAL_LIBRARY isal)
+  find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
+  runnel_optional(io runnel::io
+    Protobuf_FOUND Protobuf Protobuf_PROTOC_EXECUTABLE protoc Snappy_FOUND Snappy
+    ISAL_LIBRARY ISA-L)
+endif()
+
+if(RUNNEL_BUILD_COMMAND)
+  find_package(CLI11 QUIET)
+  find_package(nlohmann_json QUIET)
+  if(TARGET runnel_io)
+    set(has_io TRUE)
+  endif()
+  runnel_optional(tools "the runnel command"
+    has_io runnel::io CLI11_FOUND CLI11 nlohmann_json_FOUND nlohmann-json)
+endif()

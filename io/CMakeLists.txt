@@ -1,0 +1,33 @@
+set(generated_dir ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated_dir})
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} proto/*.proto)
+list(TRANSFORM protos PREPEND ${RUNNEL_INCLUDE_DIR}/runnel/ OUTPUT_VARIABLE proto_paths)
+list(TRANSFORM protos REPLACE "(.*)\\.proto" "${generated_dir}/runnel/\\1.pb.cc"
+     OUTPUT_VARIABLE generated_sources)
+list(TRANSFORM generated_sources REPLACE "cc$" "h" OUTPUT_VARIABLE generated_headers)
+add_custom_command(
+  OUTPUT ${generated_sources} ${generated_headers}
+  COMMAND protobuf::protoc -I ${RUNNEL_INCLUDE_DIR} --cpp_out=${generated_dir} ${proto_paths}
+  DEPENDS ${proto_paths}
+  VERBATIM)
+add_custom_target(runnel_generated DEPENDS ${generated_headers})
+
+add_library(runnel_io ${generated_sources})
+add_library(runnel::io ALIAS runnel_io)
+add_dependencies(runnel_io runnel_generated)
+set_target_properties(runnel_io PROPERTIES EXPORT_NAME io)
+target_include_directories(runnel_io SYSTEM PRIVATE ${generated_dir} ${ISAL_INCLUDE_DIR})
+target_link_libraries(runnel_io
+  PUBLIC runnel::runnel
+  PRIVATE absl::flat_hash_map absl::flat_hash_set absl::str_format absl::strings
+          protobuf::libprotobuf Snappy::snappy ${ISAL_LIBRARY})
+target_compile_definitions(runnel_io PRIVATE RUNNEL_LIBRARY_SOURCE)
+# Nothing here is arithmetic, and the lower level compiles much faster.
+target_compile_options(runnel_io PRIVATE $<$<CONFIG:Release,>:-O1>)
+
+runnel_layer(runnel_io
+  checkpoint.h
+  model.h
+  npy.h
+  saver.h
+)

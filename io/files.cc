@@ -1,0 +1,120 @@
+#include "runnel/io/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+namespace runnel::internal {
+namespace {
+
+[[noreturn]] void refuse_file(const char* action, const std::string& path, int number = errno) {
+  fail_with(absl::ErrnoToStatusCode(number), "Cannot ", action, " ", path, ": ",
+            std::generic_category().message(number), ".");
+}
+
+// Repeats a read or a write for as long as signals interrupt it.
+template <class Transfer>
+size_t transferred(const char* action, const std::string& path, Transfer transfer) {
+  while (true) {
+    const ssize_t count = transfer();
+    if (count >= 0) return count;
+    if (errno != EINTR) refuse_file(action, path);
+  }
+}
+
+std::string parent_folder(const std::string& path) {
+  const std::string parent = std::filesystem::path(path).parent_path();
+  return parent.empty() ? "." : parent;
+}
+
+}  // namespace
+
+File::File(std::string path, int flags)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) refuse_file(flags == O_RDONLY ? "open" : "create", path_);
+}
+
+File File::open(const std::string& path) { return {path, O_RDONLY}; }
+
+File File::create(const std::string& path) { return {path, O_WRONLY | O_CREAT | O_TRUNC}; }
+
+File::~File() { close(descriptor_); }
+
+uint64_t File::size() const {
+  struct stat facts {};
+  if (fstat(descriptor_, &facts) != 0) refuse_file("examine", path_);
+  return facts.st_size;
+}
+
+void File::read_at(uint64_t offset, void* data, size_t count) const {
+  for (size_t done = 0; done < count;) {
+    const size_t part = transferred("read", path_, [&] {
+      return pread(descriptor_, static_cast<char*>(data) + done, count - done, offset + done);
+    });
+    if (part == 0) fail_with(absl::StatusCode::kDataLoss, path_, " ends too early.");
+    done += part;
+  }
+}
+
+std::string File::read_rest() const {
+  std::string content(size() + 1, '\0');
+  size_t done = 0;
+  while (const size_t part = transferred("read", path_, [&] {
+           return read(descriptor_, content.data() + done, content.size() - done);
+         })) {
+    done += part;
+    if (done == content.size()) content.resize(2 * done);
+  }
+  content.resize(done);
+  return content;
+}
+
+void File::append(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    bytes.remove_prefix(transferred(
+        "write", path_, [&] { return write(descriptor_, bytes.data(), bytes.size()); }));
+  }
+}
+
+void File::sync() const {
+  if (fsync(descriptor_) != 0) refuse_file("sync", path_);
+}
+
+PendingFile::PendingFile(std::string path)
+    : path_(std::move(path)), draft_(path_ + ".partial"), file_(File::create(draft_)) {}
+
+PendingFile::~PendingFile() { unlink(draft_.c_str()); }
+
+void PendingFile::commit() const {
+  file_.sync();
+  if (std::rename(draft_.c_str(), path_.c_str()) != 0) refuse_file("replace", path_);
+  sync_parent_folder(path_);
+}
+
+std::string read_file(const std::string& path) { return File::open(path).read_rest(); }
+
+void replace_file(const std::string& path, std::string_view content) {
+  const PendingFile file(path);
+  file.append(content);
+  file.commit();
+}
+
+void sync_parent_folder(const std::string& path) { File::open(parent_folder(path)).sync(); }
+
+void create_parent_folders(const std::string& path) {
+  const std::string folder = parent_folder(path);
+  if (folder == path || exists(folder)) return;
+  create_parent_folders(folder);
+  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) refuse_file("create", folder);
+  sync_parent_folder(folder);
+}
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+}  // namespace runnel::internal

@@ -1,0 +1,99 @@
+// Reading and writing files. Failures throw an `Error` that names the path.
+#pragma once
+
+#include <cstdint>
+#include <new>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "runnel/core/error.h"
+
+namespace runnel::internal {
+
+/// An open file.
+class File {
+ public:
+  static File open(const std::string& path);
+  /// Makes the file, or empties it.
+  static File create(const std::string& path);
+
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  uint64_t size() const;
+  /// Throws DATA_LOSS if the file ends too early.
+  void read_at(uint64_t offset, void* data, size_t count) const;
+  /// All that is left. This works on a pipe too.
+  std::string read_rest() const;
+  void append(std::string_view bytes) const;
+  /// Returns when the content is on the disk.
+  void sync() const;
+
+ private:
+  File(std::string path, int flags);
+
+  std::string path_;
+  int descriptor_;
+};
+
+/// A file that takes the place of `path` when it is committed, and is removed otherwise. Whenever
+/// the process or the machine stops, `path` is the old file or the whole new one.
+class PendingFile {
+ public:
+  explicit PendingFile(std::string path);
+  ~PendingFile();
+
+  void append(std::string_view bytes) const { file_.append(bytes); }
+  void commit() const;
+
+ private:
+  std::string path_;
+  std::string draft_;
+  File file_;
+};
+
+std::string read_file(const std::string& path);
+/// Writes a whole `PendingFile`.
+void replace_file(const std::string& path, std::string_view content);
+/// Makes the name `path`, once created or renamed, survive a crash.
+void sync_parent_folder(const std::string& path);
+/// Makes the folders that lead to `path`.
+void create_parent_folders(const std::string& path);
+/// False also if that cannot be told.
+bool exists(const std::string& path);
+
+/// What `action` returns, or the status of what it throws. `Result` is a Status or a StatusOr.
+template <class Result, class Action>
+Result catching(Action&& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    return error.status();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("Out of memory.");
+  }
+}
+
+/// The reverse: throws a status that is not OK.
+inline void or_throw(const absl::Status& status) {
+  if (!status.ok()) throw Error(status);
+}
+template <class T>
+T or_throw(absl::StatusOr<T> result) {
+  or_throw(result.status());
+  return *std::move(result);
+}
+
+/// Calls `action`, and puts `subject` before the message of any error from it.
+template <class Action>
+decltype(auto) concerning(std::string_view subject, Action&& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail_with(error.status().code(), subject, ": ", error.status().message());
+  }
+}
+
+}  // namespace runnel::internal

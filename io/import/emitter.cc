@@ -1,0 +1,196 @@
+#include "runnel/io/import/emitter.h"
+
+#include <algorithm>
+
+#include "runnel/control_flow/array_ops.h"
+#include "runnel/control_flow/structure.h"
+#include "runnel/io/tensor_proto.h"
+#include "runnel/ops/backward.h"
+#include "runnel/ops/basic.h"
+#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/elementwise.h"
+#include "runnel/ops/reductions.h"
+#include "runnel/ops/shapes.h"
+#include "runnel/ops/unsupported.h"
+#include "runnel/ops/variable_ops.h"
+
+namespace runnel::internal {
+namespace {
+
+using Opaque = std::shared_ptr<const void>;
+
+// Nothing can be seen of whether such a node ran.
+bool is_inert(const Node& node) {
+  return node.control_inputs.empty() && (node.op == &kParameter || node.op == &kConst ||
+                                         node.op == &kVarHandle || node.op == &kReadVariable);
+}
+
+// What a branch gives in place of a value that only the other branch has.
+Value filler(Graph& graph, const Type& type) {
+  if (type.array_depth > 0) return array_new(graph, type.dtype, 0, {});
+  Shape empty = type.shape.has_rank() ? type.shape : Shape();
+  for (int axis = 0; axis < empty.rank(); ++axis) empty[axis] = 0;
+  return graph.constant(Tensor::zeros(type.dtype, empty));
+}
+
+}  // namespace
+
+// It counts as reading, so that no pass evaluates it.
+const OpDef kInvalid = {
+    .name = "Invalid",
+    .effect = Effect::reads,
+    .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
+      return [&node](KernelContext& /*context*/) { throw Error(error_of(node)); };
+    },
+    .gradient = [](Backward& backward) { throw Error(error_of(backward.node())); },
+};
+
+const absl::Status& error_of(const Node& invalid) {
+  return *static_cast<const absl::Status*>(invalid.attr<Opaque>("error").get());
+}
+
+bool is_gap(const Node& node) { return node.op == &kInvalid || node.op == &kUnsupported; }
+
+Node* Emitter::add(const OpDef& op, std::vector<Output> inputs, Attrs attrs,
+                   const std::string& name) {
+  const Override scope(state.name_scope, "");
+  return state.add_node(op, std::move(inputs), std::move(attrs), name);
+}
+
+void Emitter::wait_for(Node* node) {
+  if (node == nullptr || is_inert(*node)) return;
+  for (; !node->block->encloses(state.block); node = node->block->owner) {
+    if (node->block->owner == nullptr) fail(node->label(), " is used outside its loop or cond.");
+    node->block->targets.push_back(node);
+  }
+  std::vector<Node*>& before = state.control_inputs;
+  if (before.empty() || before.back() != node) before.push_back(node);
+}
+
+Node* Emitter::group() {
+  if (state.control_inputs.size() > 1) return runnel::group(graph, {}).output().node;
+  return state.control_inputs.empty() ? nullptr : state.control_inputs[0];
+}
+
+Value Emitter::read(const Item& item) {
+  const Value& variable = item.variable ? item.variable : item.value;
+  if (!is_variable(variable)) return item.value;
+  if (!is_variable(item.value) && !loop_assigns) {
+    const auto written = last_write_.find(variable.output().node);
+    if (written == last_write_.end() || written->second <= item.value.output().node->id) {
+      return item.value;
+    }
+  }
+  const Override controls(state.control_inputs, state.control_inputs);
+  wait_for(item.after);
+  return Variable(variable).read_value();
+}
+
+Value Emitter::predicate(const Item& item, const std::string& name) {
+  if (item.gap != nullptr) return stand_in(item, {boolean, {}});
+  if (!item.is_data() || item.value.is_array())
+    fail("The condition of ", name, " is not a tensor.");
+  return truth_of(read(item));
+}
+
+Item Emitter::pass_on(Item item, const std::string& name) {
+  if (!item.value || item.gap != nullptr || (name.empty() && state.control_inputs.empty())) {
+    return item;
+  }
+  const Override controls(state.control_inputs, state.control_inputs);
+  if (item.variable || item.is_handle()) wait_for(item.after);
+  if (item.is_handle() || (item.variable && name.empty())) {
+    item.after = group();
+    if (item.variable) item.value = item.variable;
+    return item;
+  }
+  const Value& source = item.variable ? item.variable : item.value;
+  Node* node = name.empty()
+                   ? state.add_node(kIdentity, {source.output()})
+                   : add(item.variable ? kReadVariable : kIdentity, {source.output()}, {}, name);
+  item.value = Value(node->output());
+  if (item.variable) item.after = node;
+  return item;
+}
+
+Item Emitter::reach(Item item) {
+  if (item.value) item.value = reach(item.value);
+  return item;
+}
+
+Value Emitter::reach(const Value& value) {
+  Output output = value.output();
+  if (output.node->block->encloses(state.block)) return value;
+  if (output.node->op == &kConst && is_inert(*output.node)) {
+    return graph.constant(output.type().value);
+  }
+  while (!output.node->block->encloses(state.block)) {
+    const Block* home = output.node->block;
+    Node* owner = home->owner;
+    if (owner == nullptr || owner->op != &kIf) {
+      fail(output.node->label(), " is used outside its loop or cond.");
+    }
+    Type type = output.type().without_content();
+    for (Block* branch : owner->blocks) {
+      const BlockScope inside(state, branch);
+      const Output result = branch == home ? output : filler(graph, type).output();
+      type.shape = type.shape.join(result.type().shape);
+      branch->results.push_back(result);
+    }
+    owner->outputs.push_back(type);
+    output = owner->output(owner->output_count() - 1);
+  }
+  return Value(output);
+}
+
+Item Emitter::add_gap(const OpDef& op, Attrs attrs, const Items& inputs, const std::string& name) {
+  const Override controls(state.control_inputs, state.control_inputs);
+  std::vector<Output> needed;
+  for (const Item& input : inputs) {
+    wait_for(input.after);
+    if (input.value) needed.push_back(input.value.output());
+  }
+  Node* node = add(op, std::move(needed), std::move(attrs), name);
+  // Gradients follow floats, and must come to this node rather than pass it by.
+  node->outputs = {{float32, Shape::any()}};
+  Item item(Value(node->output()));
+  item.gap = node;
+  return item;
+}
+
+Item Emitter::unsupported(const std::string& op, const Items& inputs, const std::string& name) {
+  return add_gap(kUnsupported, {{"op", op}}, inputs, name);
+}
+
+Item Emitter::invalid(const Error& error, const Items& inputs, const std::string& name) {
+  ++invalid_count;
+  const Opaque status = std::make_shared<absl::Status>(error.status());
+  return add_gap(kInvalid, {{"error", status}}, inputs, name);
+}
+
+Item Emitter::blocked(const Node& gap, const Items& inputs, const std::string& name) {
+  Item item = add_gap(*gap.op, gap.attrs, inputs, name);
+  item.gap = &gap;
+  return item;
+}
+
+Value Emitter::stand_in(const Item& item, const Type& type) {
+  const BlockScope beside(state, item.value.output().node->block);
+  Node* node = add(*item.gap->op, {item.value.output()}, item.gap->attrs, item.gap->name);
+  node->outputs = {type.without_content()};
+  return Value(node->output());
+}
+
+Value truth_of(const Value& x) {
+  if (x.dtype() == boolean && x.shape().compatible_with({})) return x;
+  const Value is_set = reduce_any(not_equal(x, Tensor::zeros(x.dtype(), {})));
+  return where(equal(rank(x), 0), is_set, size(x) > 0);
+}
+
+std::optional<Type> dense_type(proto::DataType type) {
+  const std::optional<DType> dtype = find_dtype(type);
+  if (!dtype) return std::nullopt;
+  return Type(*dtype, Shape::any());
+}
+
+}  // namespace runnel::internal

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "runnel/io/model.h"
+#include "runnel/io/proto/graph.pb.h"
+
+namespace runnel::internal {
+
+/// What the nodes of a GraphDef's top level became.
+struct ImportedGraph {
+  struct Entry {
+    /// One that could not be imported, and that nothing uses, fails any run that needs it.
+    std::vector<Value> outputs;
+    Value operation;  // None for a node inside a loop or a cond.
+  };
+
+  /// These throw, as `Model` describes.
+  Value tensor(const std::string& name) const;
+  Value operation(const std::string& name) const;
+
+  absl::flat_hash_map<std::string, Entry> nodes;
+  /// The key in a checkpoint of each output of the RestoreV2 nodes.
+  absl::flat_hash_map<Output, std::string> restored_keys;
+};
+
+/// Adds a GraphDef's nodes to an empty graph. Throws if they are inconsistent.
+ImportedGraph import_graph(const proto::GraphDef& definition, const LoadOptions& options,
+                           Graph& graph);
+
+/// Fills in what a summary says of nodes and ops.
+void summarize(const proto::GraphDef& definition, const Graph& graph, ModelSummary& summary);
+
+/// For a placeholder that was imported, a value that can be fed in its place with any shape.
+Value unchecked_input(const Value& input);
+
+}  // namespace runnel::internal

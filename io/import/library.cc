@@ -1,0 +1,217 @@
+#include "runnel/io/import/library.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "runnel/io/files.h"
+
+namespace runnel::internal {
+namespace {
+
+// Calls and long lists of outputs may make a graph this much larger than its file.
+constexpr double kMostGrowth = 50;
+constexpr double kSizeAlwaysAllowed = 100'000;
+// Nothing says how many outputs an unknown op has, but for the edges from it.
+constexpr int kMostUnknownOutputs = 1 << 16;
+
+int find_vertex(const Topology& topology, std::string_view name) {
+  const auto found = topology.by_name.find(name);
+  if (found == topology.by_name.end()) fail("Its input '", name, "' is not in the graph.");
+  return found->second;
+}
+
+Vertex& add_vertex(Topology& topology, std::string_view name) {
+  if (name.empty()) fail("A node has no name.");
+  if (!topology.by_name.try_emplace(name, topology.vertices.size()).second) {
+    fail("Two nodes have the name '", name, "'.");
+  }
+  return topology.vertices.emplace_back();
+}
+
+size_t count_data_inputs(const proto::NodeDef& node) {
+  return std::count_if(node.input().begin(), node.input().end(),
+                       [](const std::string& input) { return !input.starts_with('^'); });
+}
+
+}  // namespace
+
+std::pair<std::string_view, int> split_tensor_name(std::string_view name) {
+  const size_t colon = name.rfind(':');
+  int index = 0;
+  if (colon == std::string_view::npos ||
+      !absl::SimpleAtoi(std::string(name.substr(colon + 1)), &index) || index < 0) {
+    return {name, -1};
+  }
+  return {name.substr(0, colon), index};
+}
+
+Library::Library(const proto::GraphDef& graph, const LoadOptions& options) {
+  for (const CustomOp& custom : options.ops) custom_ops_[custom.op->name] = &custom;
+  double nodes = graph.node_size();
+  for (const proto::FunctionDef& function : graph.library().function()) {
+    functions_[function.signature().name()].definition = &function;
+    nodes += function.node_def_size();
+  }
+  Function whole;
+  read_body(graph.node(), whole, top_level_, 0);
+  if (whole.size > kSizeAlwaysAllowed + kMostGrowth * nodes) {
+    fail_with(absl::StatusCode::kResourceExhausted, "Its ", nodes, " nodes would expand to ",
+              whole.size, " nodes and outputs.");
+  }
+}
+
+const Topology* Library::find_function(std::string_view name) const {
+  const auto found = functions_.find(name);
+  return found == functions_.end() ? nullptr : found->second.topology.get();
+}
+
+const CustomOp* Library::find_custom_op(std::string_view name) const {
+  const auto found = custom_ops_.find(name);
+  return found == custom_ops_.end() ? nullptr : found->second;
+}
+
+void Library::read_body(const Nodes& nodes, Function& owner, Topology& topology, int nesting) {
+  const auto about = [](const proto::NodeDef& node, const auto& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      throw error.at(label_of(node), {});
+    }
+  };
+  topology.vertices.reserve(topology.vertices.size() + nodes.size());
+  for (const proto::NodeDef& node : nodes) {
+    Vertex& vertex = add_vertex(topology, node.name());
+    vertex.node = &node;
+    about(node, [&] { read_node(vertex, owner, nesting); });
+  }
+  const bool in_function = owner.definition != nullptr;
+  for (Vertex& vertex : topology.vertices) {
+    if (vertex.node == nullptr) continue;
+    about(*vertex.node, [&] {
+      for (const std::string_view input : vertex.node->input()) {
+        if (input.starts_with('^')) {
+          vertex.controls.push_back(find_vertex(topology, input.substr(1)));
+        } else {
+          vertex.inputs.push_back(resolve(topology, input, in_function));
+        }
+      }
+    });
+  }
+  find_structure(topology);
+
+  int deepest_region = 0;
+  for (const Region& region : topology.regions) {
+    deepest_region = std::max(deepest_region, region.depth);
+  }
+  owner.depth += deepest_region + 1;
+  if (owner.depth > kMostNesting) fail("Calls and loops nest more than ", kMostNesting, " deep.");
+  for (const Vertex& vertex : topology.vertices) owner.size += std::max(vertex.output_count, 1);
+}
+
+void Library::read_node(Vertex& vertex, Function& owner, int nesting) {
+  const auto call = [&](std::string_view name) -> const Function& {
+    const Function& callee = read_function(name, nesting + 1);
+    owner.size += callee.size;
+    owner.depth = std::max(owner.depth, callee.depth);
+    return callee;
+  };
+  const proto::NodeDef& node = *vertex.node;
+  if (node.op().empty()) fail("The node has no op.");
+  if (functions_.contains(node.op())) {
+    vertex.output_count = call(node.op()).definition->signature().output_arg_size();
+    return;
+  }
+  vertex.signature = find_signature(node.op());
+  if (vertex.signature == nullptr) return;
+  vertex.signature->check(node, count_data_inputs(node));
+  vertex.output_count = static_cast<int>(vertex.signature->output_count(node));
+  for (const OpSignature::Attribute& attribute : vertex.signature->attributes) {
+    if (attribute.kind == "func") call(find_attr(node, attribute.name)->func().name());
+    if (attribute.kind != "funcs") continue;
+    for (const auto& named : find_attr(node, attribute.name)->list().func()) call(named.name());
+  }
+}
+
+const Library::Function& Library::read_function(std::string_view name, int nesting) {
+  const auto found = functions_.find(name);
+  if (found == functions_.end()) fail("The function '", name, "' is not in the graph's library.");
+  Function& function = found->second;
+  if (function.is_open) fail("The function '", name, "' is recursive.");
+  if (function.topology != nullptr) return function;
+  if (nesting > kMostNesting) fail("Calls nest more than ", kMostNesting, " deep.");
+
+  const proto::FunctionDef& definition = *function.definition;
+  function.is_open = true;
+  function.topology = std::make_unique<Topology>();
+  Topology& topology = *function.topology;
+  for (const proto::OpDef::ArgDef& argument : definition.signature().input_arg()) {
+    Vertex& vertex = add_vertex(topology, argument.name());
+    vertex.role = Vertex::Role::argument;
+    vertex.output_count = 1;
+    ++topology.argument_count;
+  }
+  read_body(definition.node_def(), function, topology, nesting);
+
+  absl::flat_hash_map<std::string_view, std::string_view> returned;
+  for (const proto::StringEntry& entry : definition.ret()) returned[entry.key()] = entry.value();
+  concerning(to_string("The results of the function '", name, "'"), [&] {
+    for (const proto::OpDef::ArgDef& result : definition.signature().output_arg()) {
+      if (!returned.contains(result.name())) fail("'", result.name(), "' is missing.");
+      topology.results.push_back(resolve(topology, returned[result.name()], true));
+      topology.result_types.push_back(result.type());
+    }
+    for (const proto::StringEntry& entry : definition.control_ret()) {
+      topology.control_results.push_back(find_vertex(topology, entry.value()));
+    }
+  });
+  function.is_open = false;
+  return function;
+}
+
+// An input is "node" or "node:index", and in a function also "node:argument:index".
+Edge Library::resolve(Topology& topology, std::string_view input, bool in_function) const {
+  auto [name, index] = split_tensor_name(input);
+  std::string_view argument;
+  if (const size_t colon = name.rfind(':'); in_function && colon != std::string_view::npos) {
+    argument = name.substr(colon + 1);
+    name = name.substr(0, colon);
+  }
+  const int source = find_vertex(topology, name);
+  Vertex& vertex = topology.vertices[source];
+  const int64_t output =
+      int64_t{std::max(index, 0)} + (argument.empty() ? 0 : first_output(vertex, argument));
+  const bool is_unknown = vertex.node != nullptr && vertex.signature == nullptr &&
+                          !functions_.contains(vertex.node->op());
+  if (output >= (is_unknown ? kMostUnknownOutputs : vertex.output_count)) {
+    fail("Its input '", input, "' is an output that '", name, "' does not have.");
+  }
+  vertex.output_count = std::max(vertex.output_count, static_cast<int>(output) + 1);
+  return {source, static_cast<int>(output)};
+}
+
+int Library::first_output(const Vertex& vertex, std::string_view argument) const {
+  if (vertex.node == nullptr) fail("A function's argument has no output '", argument, "'.");
+  const std::string& op = vertex.node->op();
+  int first = 0;
+  if (const auto function = functions_.find(op); function != functions_.end()) {
+    for (const auto& output : function->second.definition->signature().output_arg()) {
+      if (output.name() == argument) return first;
+      ++first;
+    }
+  } else if (vertex.signature != nullptr) {
+    for (const OpSignature::Argument& output : vertex.signature->outputs) {
+      if (output.name == argument) return first;
+      first += static_cast<int>(vertex.signature->count(*vertex.node, output));
+    }
+  } else if (const CustomOp* custom = find_custom_op(op); custom && !custom->outputs.empty()) {
+    for (const std::string& output : custom->outputs) {
+      if (output == argument) return first;
+      ++first;
+    }
+  } else {
+    return 0;
+  }
+  fail(label_of(*vertex.node), " has no output '", argument, "'.");
+}
+
+}  // namespace runnel::internal

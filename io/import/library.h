@@ -1,0 +1,51 @@
+// A GraphDef's top level and its functions, checked and with their edges resolved.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "runnel/io/import/topology.h"
+#include "runnel/io/model.h"
+
+namespace runnel::internal {
+
+/// The graph and the options must outlive it.
+class Library {
+ public:
+  /// Covers every function that the top level can reach. Throws if any of it is inconsistent, or
+  /// would grow beyond all reason when calls are replaced by their functions.
+  Library(const proto::GraphDef& graph, const LoadOptions& options);
+
+  const Topology& top_level() const { return top_level_; }
+  /// Null unless a node names this function.
+  const Topology* find_function(std::string_view name) const;
+  const CustomOp* find_custom_op(std::string_view name) const;
+
+ private:
+  struct Function {
+    const proto::FunctionDef* definition = nullptr;
+    std::unique_ptr<Topology> topology;
+    bool is_open = false;
+    /// With every call replaced by its function: the nodes and outputs, and how deep they nest.
+    double size = 0;
+    int depth = 0;
+  };
+
+  using Nodes = google::protobuf::RepeatedPtrField<proto::NodeDef>;
+
+  void read_body(const Nodes& nodes, Function& owner, Topology& topology, int nesting);
+  void read_node(Vertex& vertex, Function& owner, int nesting);
+  const Function& read_function(std::string_view name, int nesting);
+  Edge resolve(Topology& topology, std::string_view input, bool in_function) const;
+  int first_output(const Vertex& vertex, std::string_view argument) const;
+
+  absl::flat_hash_map<std::string_view, const CustomOp*> custom_ops_;
+  absl::flat_hash_map<std::string_view, Function> functions_;
+  Topology top_level_;
+};
+
+/// Splits "node:1" into "node" and 1. With no number, the index is -1.
+std::pair<std::string_view, int> split_tensor_name(std::string_view name);
+
+}  // namespace runnel::internal

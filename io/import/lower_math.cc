@@ -1,0 +1,184 @@
+// Lowerings of arithmetic: older spellings of ops, and ops that others can express.
+#include "runnel/io/import/lowering.h"
+#include "runnel/ops/basic.h"
+#include "runnel/ops/elementwise.h"
+#include "runnel/ops/joining.h"
+#include "runnel/ops/nn.h"
+#include "runnel/ops/reductions.h"
+#include "runnel/ops/segments.h"
+#include "runnel/ops/selection.h"
+#include "runnel/ops/shapes.h"
+
+namespace runnel::internal {
+namespace {
+
+void require_channels_last(const SourceNode& node) {
+  const std::string& format = node.attr("data_format").s();
+  if (format != "NHWC") refuse_feature("data_format " + format);
+}
+
+// Integers round towards zero.
+Items lower_div(const SourceNode& node) {
+  const Value x = node.input(0), y = node.input(1);
+  if (is_float(x.dtype())) return node.add_as("RealDiv");
+  const Value floored = floor_div(x, y);
+  return {floored + cast((floored < 0) & not_equal(floormod(x, y), 0), x.dtype())};
+}
+
+// The condition is a scalar, has the shape of the choices, or is a vector that chooses whole rows.
+Items lower_select(const SourceNode& node) {
+  Value condition = node.input(0);
+  const Value x = node.input(1), y = node.input(2);
+  const Shape choices = x.shape().merge(y.shape());
+  const int given = condition.shape().rank();
+  if (given == unknown || (given == 1 && !choices.has_rank())) {
+    const Value ones = fill({rank(x) - rank(condition)}, 1);
+    condition = reshape(condition, concat({shape(condition), ones}, 0));
+  } else if (given == 1 && choices.rank() > 1) {
+    std::vector<int32_t> column(choices.rank(), 1);
+    column[0] = -1;
+    condition = reshape(condition, column);
+  } else if (given > 0) {
+    condition.shape().merge(choices);
+  }
+  return node.add("SelectV2", {condition, x, y});
+}
+
+// The axes along which each of two shapes is broadcast; none if they are equal.
+Items lower_broadcast_gradient_args(const SourceNode& node) {
+  const std::vector<Value> shapes = node.inputs();
+  const Value axes = maximum(size(shapes[0]), size(shapes[1]));
+  std::vector<Value> padded;
+  for (const Value& sizes : shapes) {
+    padded.push_back(concat({node.graph.ones({axes - size(sizes)}, sizes.dtype()), sizes}, 0));
+  }
+  const Value differ =
+      not_equal(size(shapes[0]), size(shapes[1])) | reduce_any(not_equal(padded[0], padded[1]));
+  Items reduced;
+  for (const Value& sizes : padded) {
+    reduced.emplace_back(cast(reshape(where(equal(sizes, 1) & differ), {-1}), sizes.dtype()));
+  }
+  return reduced;
+}
+
+// TensorFlow's gradients of functions, which take the result y and the gradient g.
+
+Items lower_sqrt_grad(const SourceNode& node) {
+  const Value y = node.input(0), g = node.input(1);
+  return {multiply_no_nan(0.5 / y, g)};
+}
+
+Items lower_rsqrt_grad(const SourceNode& node) {
+  const Value y = node.input(0), g = node.input(1);
+  return {multiply_no_nan(-0.5 * y * y * y, g)};
+}
+
+Items lower_reciprocal_grad(const SourceNode& node) {
+  const Value y = node.input(0), g = node.input(1);
+  return {multiply_no_nan(-y * y, g)};
+}
+
+Items lower_elu_grad(const SourceNode& node) {
+  const Value g = node.input(0), y = node.input(1);
+  return {where(y < 0, g * (y + 1), g)};
+}
+
+// These take the argument x instead.
+
+Items lower_relu6_grad(const SourceNode& node) {
+  const Value g = node.input(0), x = node.input(1);
+  return {where((x > 0) & (x < 6), g, 0)};
+}
+
+Items lower_leaky_relu_grad(const SourceNode& node) {
+  const Value g = node.input(0), x = node.input(1);
+  return {where(x > 0, g, g * node.attr("alpha").f())};
+}
+
+Items lower_selu(const SourceNode& node) {
+  constexpr double kScale = 1.0507009873554804934, kAlpha = 1.6732632423543772848;
+  const Value x = node.input(0);
+  return {kScale * where(x < 0, kAlpha * elu(x), x)};
+}
+
+Items lower_softsign(const SourceNode& node) {
+  const Value x = node.input(0);
+  return {x / (abs(x) + 1)};
+}
+
+Items lower_bias_add(const SourceNode& node) {
+  if (node.op() == "BiasAdd") require_channels_last(node);
+  return {bias_add(node.input(0), node.input(1))};
+}
+
+Items lower_bias_add_grad(const SourceNode& node) {
+  require_channels_last(node);
+  const Value grad = node.input(0);
+  return {reduce_sum(grad, range(rank(grad) - 1))};
+}
+
+// Composed, so that its arithmetic fuses with its neighbours'.
+Items lower_batch_norm(const SourceNode& node) {
+  require_channels_last(node);
+  const Value x = ensure_shape(node.input(0), Shape::of_rank(4));
+  Value mean = stop_gradient(node.input(3)), variance = stop_gradient(node.input(4));
+  Value running_mean = mean, running_variance = variance;
+  if (node.attr("is_training").b()) {
+    const Moments batch = moments(x, {0, 1, 2});
+    mean = reshape(batch.mean, {-1});
+    variance = reshape(batch.variance, {-1});
+    const Value count = cast(dim(x, 0) * dim(x, 1) * dim(x, 2), x.dtype());
+    const double factor = node.attr("exponential_avg_factor").f();
+    // With a factor of 1 the old statistics may be empty.
+    const auto blend = [&](const Value& old, const Value& fresh) {
+      return stop_gradient(factor == 1 ? fresh : old * (1 - factor) + fresh * factor);
+    };
+    running_mean = blend(running_mean, mean);
+    running_variance = blend(running_variance, variance * count / maximum(count - 1, 1));
+  }
+  const double epsilon = node.attr("epsilon").f();
+  Items outputs = {batch_normalization(x, mean, variance, node.input(2), node.input(1), epsilon),
+                   running_mean, running_variance, mean, variance};
+  if (node.op() == "FusedBatchNormV3") outputs.emplace_back(node.graph.constant(0.f));
+  return outputs;
+}
+
+using Source = const SourceNode&;
+
+constexpr Lowering kLowerings[] = {
+    {"Add", [](Source n) { return n.add_as("AddV2"); }},
+    {"BatchMatMul", [](Source n) { return n.add_as("BatchMatMulV2"); }},
+    {"BatchMatMulV3", [](Source n) { return n.add_as("BatchMatMulV2"); }},
+    {"BiasAdd", lower_bias_add},
+    {"BiasAddGrad", lower_bias_add_grad},
+    {"BiasAddV1", lower_bias_add},
+    {"BroadcastGradientArgs", lower_broadcast_gradient_args},
+    {"ClipByValue",
+     [](Source n) -> Items { return {clip_by_value(n.input(0), n.input(1), n.input(2))}; }},
+    {"Div", lower_div},
+    {"EluGrad", lower_elu_grad},
+    {"FusedBatchNorm", lower_batch_norm},
+    {"FusedBatchNormV2", lower_batch_norm},
+    {"FusedBatchNormV3", lower_batch_norm},
+    {"Inv", [](Source n) { return n.add_as("Reciprocal"); }},
+    {"L2Loss", [](Source n) -> Items { return {l2_loss(n.input(0))}; }},
+    {"LeakyRelu", [](Source n) -> Items { return {leaky_relu(n.input(0), n.attr("alpha").f())}; }},
+    {"LeakyReluGrad", lower_leaky_relu_grad},
+    {"ReciprocalGrad", lower_reciprocal_grad},
+    {"Relu6Grad", lower_relu6_grad},
+    {"Rint", [](Source n) { return n.add_as("Round"); }},
+    {"RsqrtGrad", lower_rsqrt_grad},
+    {"SegmentMean", [](Source n) -> Items { return {segment_mean(n.input(0), n.input(1))}; }},
+    {"Select", lower_select},
+    {"Selu", lower_selu},
+    {"SoftplusGrad", [](Source n) -> Items { return {n.input(0) * sigmoid(n.input(1))}; }},
+    {"Softsign", lower_softsign},
+    {"SqrtGrad", lower_sqrt_grad},
+    {"ToBool", [](Source n) -> Items { return {truth_of(n.input(0))}; }},
+};
+
+}  // namespace
+
+Lowerings math_lowerings() { return kLowerings; }
+
+}  // namespace runnel::internal

@@ -1,0 +1,101 @@
+// How one of TensorFlow's nodes becomes Runnel's. Most ops are found by name among the `OpDef`s;
+// the rest have a `Lowering`, which builds them from other ops.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runnel/io/import/emitter.h"
+#include "runnel/io/op_signature.h"
+
+namespace runnel::internal {
+
+/// What lowerings know of the whole graph, and find out about it.
+struct GraphFacts {
+  int producer = 0;  // The version of the GraphDef.
+  /// The key in a checkpoint of each output of the RestoreV2 nodes.
+  absl::flat_hash_map<Output, std::string> restored_keys;
+};
+
+/// Thrown for an input that is a gap, where no stand-in will do.
+struct Blocked {
+  const Node* gap;
+};
+
+/// A node that is being imported.
+class SourceNode {
+ public:
+  /// `signature` is null for a custom op.
+  SourceNode(Emitter& emitter, GraphFacts& facts, const proto::NodeDef& node,
+             const OpSignature* signature, const std::string& name, const Items& inputs);
+
+  const std::string& op() const { return node_.op(); }
+  /// With the names of the calls that it is inside.
+  const std::string& name() const { return name_; }
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  std::vector<proto::DataType> output_types() const;
+
+  // Each of these throws if the input is of another kind.
+
+  Value input(int i) const;
+  std::vector<Value> inputs(int first = 0) const;
+  Value array(int i) const;
+  /// The nodes that follow wait for the writes that the edge has passed.
+  Value variable(int i) const;
+  /// Checks that an input is a TensorArray's handle.
+  void require_array_handle(int i) const;
+
+  /// The node's attribute or its default. Throws if there is neither.
+  const proto::AttrValue& attr(std::string_view attr_name) const;
+  DType dtype(std::string_view attr_name) const;
+  Shape shape(std::string_view attr_name) const;
+  /// All of them, as an `OpDef` reads them.
+  Attrs attrs() const;
+
+  /// Adds a node of the same name with this op, and returns its outputs or, if it has none, its
+  /// operation.
+  Items add(const OpDef& op_def, const std::vector<Value>& values, Attrs attrs) const;
+  /// The same for one of Runnel's ops, with the node's own attributes and `more`.
+  Items add(std::string_view op_name, const std::vector<Value>& values, Attrs more = {}) const;
+  /// The same with the node's own inputs too.
+  Items add_as(std::string_view op_name) const;
+
+  Emitter& emitter;
+  GraphFacts& facts;
+  Graph& graph;
+
+ private:
+  const Item& item(int i) const;
+  void require_declared_type(int i, DType actual) const;
+
+  const proto::NodeDef& node_;
+  const OpSignature* signature_;
+  const std::string& name_;
+  const Items& inputs_;
+  std::vector<proto::DataType> input_types_;
+};
+
+struct Lowering {
+  std::string_view op;
+  Items (*build)(const SourceNode&);
+};
+
+using Lowerings = std::span<const Lowering>;
+
+Lowerings tensor_lowerings();
+Lowerings math_lowerings();
+Lowerings variable_lowerings();
+Lowerings array_lowerings();
+
+/// Null if there is none.
+const Lowering* find_lowering(std::string_view op);
+const OpDef* find_op(std::string_view name);
+/// Every `OpDef` of the library's families.
+const std::vector<const OpDef*>& all_ops();
+
+/// Makes the node count as an unsupported op. `feature` is the part of it that Runnel lacks.
+[[noreturn]] void refuse_feature(std::string_view feature);
+
+}  // namespace runnel::internal

@@ -1,0 +1,237 @@
+#include "runnel/io/import/structures.h"
+
+#include <algorithm>
+#include <array>
+
+#include "runnel/control_flow/structure.h"
+#include "runnel/ops/basic.h"
+
+namespace runnel::internal {
+namespace {
+
+// Gaps have types only as far as their users guessed them.
+const Node* gap_behind(const Item& item) {
+  if (item.gap != nullptr || !item.is_data()) return item.gap;
+  const Node* source = item.value.output().node;
+  return is_gap(*source) ? source : nullptr;
+}
+
+bool has_kind_of(const Item& item, const Type& type) {
+  return item.is_data() && item.value.dtype() == type.dtype &&
+         item.value.output().type().array_depth == type.array_depth;
+}
+
+bool is_same_handle(const Item& a, const Item& b) {
+  if (a.is_data() || b.is_data() || a.gap != nullptr || b.gap != nullptr) return false;
+  return a.value.parts() == b.value.parts();
+}
+
+// The item as a block's result of this kind and dtype, or else a gap that stands for one.
+Output conformed(Emitter& emitter, Item item, const Type& type, const std::string& name) {
+  if (has_kind_of(item, type)) return emitter.read(item).output();
+  item.gap = gap_behind(item);
+  if (item.gap == nullptr) {
+    const Error error(absl::InvalidArgumentError(
+        to_string("A result of \"", name, "\" must be ", type.array_depth > 0 ? "an array of " : "",
+                  type.dtype, ", but is ", item.value, ".")));
+    item = emitter.invalid(error, {item}, name);
+  }
+  return emitter.stand_in(item, type).output();
+}
+
+void add_targets(Emitter& emitter, const std::vector<Node*>& targets) {
+  const Override controls(emitter.state.control_inputs, {});
+  for (Node* target : targets) emitter.wait_for(target);
+  for (Node* target : emitter.state.control_inputs) {
+    if (target->block == emitter.state.block) target->block->targets.push_back(target);
+  }
+}
+
+// Each inner node that waited for an outer one has left that to the owner.
+void remove_repeated_controls(Node& owner) {
+  std::vector<Node*>& before = owner.control_inputs;
+  std::sort(before.begin(), before.end(),
+            [](const Node* a, const Node* b) { return a->id < b->id; });
+  before.erase(std::unique(before.begin(), before.end()), before.end());
+}
+
+// Adds one result to each branch, unless both give the same handle.
+void add_results(Emitter& emitter, const std::array<Block*, 2>& blocks, std::array<Item, 2>& pair,
+                 const std::string& name) {
+  const bool second_leads = !pair[0].is_data() || (pair[1].is_data() && gap_behind(pair[0]));
+  const Item& leader = pair[second_leads ? 1 : 0];
+  const std::optional<Type> type =
+      leader.is_data() ? std::optional(leader.value.output().type()) : std::nullopt;
+  for (const int i : {0, 1}) {
+    const BlockScope inside(emitter.state, blocks[i]);
+    if (!type && pair[i].gap == nullptr) {
+      pair[i] = emitter.unsupported("If [choosing between resources]", {pair[i]}, name);
+    }
+    blocks[i]->results.push_back(type ? conformed(emitter, pair[i], *type, name)
+                                      : pair[i].value.output());
+  }
+}
+
+// Files do not say which shapes hold in every iteration. So a loop is built on the first values'
+// shapes, and built again on less for as long as its body does not keep to them.
+class LoopImporter {
+ public:
+  LoopImporter(Emitter& emitter, const std::string& name, const Items& initial)
+      : emitter_(emitter), state_(emitter.state), name_(name), initial_(initial) {
+    for (size_t i = 0; i < initial.size(); ++i) {
+      emitter.wait_for(initial[i].is_handle() ? initial[i].after : nullptr);
+      if (!initial[i].is_data()) continue;
+      positions_.push_back(i);
+      first_values_.push_back(emitter.read(initial[i]).output());
+      types_.push_back(first_values_.back().type().without_content());
+    }
+    // An inner loop starts from what it found before, or the work would double at each level.
+    const Types& earlier = emitter.loop_types[name];
+    if (earlier.size() == types_.size()) widen(earlier);
+  }
+
+  Outcome build(LoopImport condition, LoopImport body) {
+    Node* loop = nullptr;
+    while (loop == nullptr) {
+      const size_t first_node = state_.nodes.size();
+      const int invalid_before = emitter_.invalid_count;
+      {
+        // An attempt that is abandoned must not use up its nodes' names.
+        const Override names(state_.names, {});
+        loop = attempt(condition, body);
+      }
+      if (loop == nullptr) emitter_.invalid_count = invalid_before;
+      for (size_t id = first_node; loop != nullptr && id < state_.nodes.size(); ++id) {
+        state_.nodes[id].name = state_.names.claim(state_.nodes[id].name);
+      }
+    }
+    emitter_.loop_types[name_] = types_;
+    remove_repeated_controls(*loop);
+
+    Outcome outcome = {initial_, {loop}};
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      outcome.results[positions_[i]] = Value(loop->output(static_cast<int>(i)));
+    }
+    return outcome;
+  }
+
+ private:
+  // Returns null if the types did not hold.
+  Node* attempt(LoopImport condition, LoopImport body) {
+    const int invalid_before = emitter_.invalid_count;
+    LoopBuilder loop(state_);
+    Items variables = initial_;
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      variables[positions_[i]] = Value(loop.add_variable(first_values_[i], types_[i]));
+    }
+    Output goes_on;
+    std::vector<Output> next;
+    {
+      const BlockScope in_head(state_, loop.head());
+      goes_on = condition_of(condition(variables));
+      const BlockScope in_body(state_, loop.body());
+      next = next_values(body(variables));
+    }
+    Types reached;
+    for (const Output value : next) {
+      reached.push_back(value.type());
+      // A node may be invalid only for the first shapes, in a branch that is not taken with those.
+      if (emitter_.invalid_count > invalid_before) reached.back().shape = Shape::any();
+    }
+    if (widen(reached)) return nullptr;
+    return loop.finish(goes_on, next, "While");
+  }
+
+  Output condition_of(const Outcome& outcome) {
+    if (outcome.results.size() != 1) fail("A loop's condition must have one result.");
+    add_targets(emitter_, outcome.targets);
+    return emitter_.predicate(outcome.results[0], name_).output();
+  }
+
+  std::vector<Output> next_values(Outcome outcome) {
+    if (outcome.results.size() != initial_.size()) {
+      fail("The loop has ", initial_.size(), " variables, but its body gives ",
+           outcome.results.size(), " results.");
+    }
+    for (size_t i = 0; i < initial_.size(); ++i) {
+      if (initial_[i].is_handle() && !is_same_handle(initial_[i], outcome.results[i])) {
+        outcome.targets.push_back(
+            emitter_.unsupported("While [changing a resource]", {}, name_).last_node());
+      }
+    }
+    add_targets(emitter_, outcome.targets);
+    std::vector<Output> next;
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      next.push_back(conformed(emitter_, outcome.results[positions_[i]], types_[i], name_));
+    }
+    return next;
+  }
+
+  // Makes the types hold for these too. Returns whether that changed any.
+  bool widen(const Types& others) {
+    bool changed = false;
+    for (size_t i = 0; i < types_.size(); ++i) {
+      Type& type = types_[i];
+      changed |=
+          !others[i].shape.refines(type.shape) || (type.same_shapes && !others[i].same_shapes);
+      type.shape = type.shape.join(others[i].shape);
+      type.same_shapes = type.same_shapes && others[i].same_shapes;
+    }
+    return changed;
+  }
+
+  Emitter& emitter_;
+  GraphState& state_;
+  const std::string& name_;
+  const Items& initial_;
+  // For each loop variable.
+  std::vector<size_t> positions_;
+  std::vector<Output> first_values_;
+  Types types_;
+};
+
+}  // namespace
+
+Outcome import_cond(Emitter& emitter, const std::string& name, const Value& predicate,
+                    BranchImport if_true, BranchImport if_false) {
+  GraphState& state = emitter.state;
+  const std::array blocks = {state.add_block(), state.add_block()};
+  std::array<Items, 2> results;
+  for (const int i : {0, 1}) {
+    const BlockScope inside(state, blocks[i]);
+    Outcome branch = i == 0 ? if_true() : if_false();
+    add_targets(emitter, branch.targets);
+    results[i] = std::move(branch.results);
+  }
+  if (results[0].size() != results[1].size()) {
+    fail("The branches give ", results[0].size(), " and ", results[1].size(), " results.");
+  }
+  std::vector<std::array<Item, 2>> pairs;
+  for (size_t i = 0; i < results[0].size(); ++i) {
+    std::array<Item, 2>& pair = pairs.emplace_back(std::array{results[0][i], results[1][i]});
+    if (!is_same_handle(pair[0], pair[1])) add_results(emitter, blocks, pair, name);
+  }
+  Node* owner = add_if(state, predicate.output(), blocks[0], blocks[1], "If");
+  remove_repeated_controls(*owner);
+
+  Outcome outcome = {{}, {owner}};
+  int next = 0;
+  for (const auto& [first, second] : pairs) {
+    Item& result = outcome.results.emplace_back(first.value);
+    if (is_same_handle(first, second)) continue;
+    result.value = Value(owner->output(next++));
+    if (second.gap != nullptr) result.gap = first.gap;
+    if (first.variable && first.variable.parts() == second.variable.parts()) {
+      result.variable = first.variable;
+      result.after = identity(result.value).output().node;
+    }
+  }
+  return outcome;
+}
+
+Outcome import_loop(Emitter& emitter, const std::string& name, const Items& initial,
+                    LoopImport condition, LoopImport body) {
+  return LoopImporter(emitter, name, initial).build(condition, body);
+}
+
+}  // namespace runnel::internal

@@ -1,0 +1,159 @@
+#include "runnel/io/model.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "runnel/io/files.h"
+#include "runnel/io/import/emitter.h"
+#include "runnel/io/model_file.h"
+#include "runnel/io/model_parts.h"
+#include "runnel/io/suggestions.h"
+#include "runnel/io/tensor_proto.h"
+
+namespace runnel {
+namespace internal {
+
+struct ModelState {
+  Graph graph;
+  ImportedGraph imported;
+  std::map<std::string, Signature> signatures;
+  ModelSummary summary;
+
+  std::vector<Value> restores;
+  std::vector<Value> init_steps;
+  std::vector<Feed> assets;
+};
+
+namespace {
+
+// Empty if there is none.
+std::string init_op_name(const proto::MetaGraphDef& meta_graph) {
+  for (const auto& entry : meta_graph.signature_def()) {
+    if (entry.key() == kInitSignature && !entry.value().outputs().empty()) {
+      return entry.value().outputs(0).value().name();
+    }
+  }
+  for (const char* name : {"saved_model_main_op", "legacy_init_op"}) {
+    const proto::CollectionDef* collection = find_collection(meta_graph, name);
+    if (collection != nullptr && !collection->node_list().value().empty()) {
+      return collection->node_list().value(0);
+    }
+  }
+  return "";
+}
+
+// The operations that a tree of groups runs, in their order.
+std::vector<Value> ungrouped(const Value& operation) {
+  std::map<int, Value> steps;
+  absl::flat_hash_set<const Node*> seen;
+  for (std::vector<Node*> pending = {operation.output().node}; !pending.empty();) {
+    Node* node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    if (node->op->name != "NoOp") {
+      steps[node->id] = as_operation(node);
+    } else {
+      pending.insert(pending.end(), node->control_inputs.begin(), node->control_inputs.end());
+    }
+  }
+  std::vector<Value> ordered;
+  ordered.reserve(steps.size());
+  for (const auto& [id, step] : steps) ordered.push_back(step);
+  return ordered;
+}
+
+std::vector<Feed> asset_feeds(const ModelFile& file, const ImportedGraph& imported) {
+  const auto& listed = file.meta_graph->asset_file_def();
+  std::vector<proto::AssetFileDef> assets(listed.begin(), listed.end());
+  const proto::CollectionDef* older = find_collection(*file.meta_graph, "saved_model_assets");
+  if (assets.empty() && older != nullptr) {
+    for (const proto::CollectionDef::Any& any : older->any_list().value()) {
+      if (!parse(any.value(), assets.emplace_back())) fail("An asset's entry is malformed.");
+    }
+  }
+  std::map<std::string, std::string> paths;
+  for (const proto::AssetFileDef& asset : assets) {
+    paths[asset.tensor_info().name()] = file.folder + "/assets/" + asset.filename();
+  }
+  std::vector<Feed> feeds;
+  feeds.reserve(paths.size());
+  for (const auto& [name, path] : paths) feeds.emplace_back(imported.tensor(name), Tensor(path));
+  return feeds;
+}
+
+std::string checkpoint_of(const ModelFile& file, const LoadOptions& options) {
+  if (!options.checkpoint.empty() || file.folder.empty()) return options.checkpoint;
+  const std::string own = file.folder + "/variables/variables";
+  return exists(own + ".index") ? own : "";
+}
+
+std::unique_ptr<ModelState> load(const std::string& path, const LoadOptions& options) {
+  const ModelFile file(path);
+  const proto::MetaGraphDef& meta_graph = *file.meta_graph;
+  auto model = std::make_unique<ModelState>();
+  concerning(file.path, [&] {
+    model->imported = import_graph(meta_graph.graph_def(), options, model->graph);
+    model->signatures = read_signatures(meta_graph, model->imported);
+    describe_variables(meta_graph, model->imported, model->graph);
+    if (const std::string name = init_op_name(meta_graph); !file.folder.empty() && !name.empty()) {
+      model->init_steps = ungrouped(model->imported.operation(name));
+      model->assets = asset_feeds(file, model->imported);
+    }
+  });
+  if (const std::string prefix = checkpoint_of(file, options); !prefix.empty()) {
+    model->restores = restore_variables(meta_graph, model->imported, model->graph, prefix);
+  }
+  model->summary.path = file.path;
+  model->summary.tensorflow_version = meta_graph.meta_info_def().tensorflow_version();
+  summarize(meta_graph.graph_def(), model->graph, model->summary);
+  return model;
+}
+
+}  // namespace
+}  // namespace internal
+
+using internal::catching;
+
+absl::StatusOr<Model> Model::load(const std::string& path, const LoadOptions& options) {
+  return catching<absl::StatusOr<Model>>([&] { return Model(internal::load(path, options)); });
+}
+
+Model::Model(std::unique_ptr<internal::ModelState> state) : state_(std::move(state)) {}
+Model::Model(Model&& other) noexcept = default;
+Model& Model::operator=(Model&& other) noexcept = default;
+Model::~Model() = default;
+
+Graph& Model::graph() const { return state_->graph; }
+
+absl::Status Model::initialize(Session& session) const {
+  absl::Status status = session.run(state_->restores).status();
+  if (!status.ok() || state_->init_steps.empty()) return status;
+  status = session.run(state_->init_steps, state_->assets).status();
+  if (!absl::IsUnimplemented(status)) return status;
+  // Nothing has run. A step that Runnel cannot take, such as filling a hash table, is left out: the
+  // runs that need its state will fail.
+  for (const Value& step : state_->init_steps) {
+    status = session.run(step, state_->assets).status();
+    if (!status.ok() && !absl::IsUnimplemented(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Value> Model::tensor(const std::string& name) const {
+  return catching<absl::StatusOr<Value>>([&] { return state_->imported.tensor(name); });
+}
+
+absl::StatusOr<Value> Model::operation(const std::string& name) const {
+  return catching<absl::StatusOr<Value>>([&] { return state_->imported.operation(name); });
+}
+
+absl::StatusOr<Signature> Model::signature(const std::string& name) const {
+  const auto found = signatures().find(name);
+  if (found != signatures().end()) return found->second;
+  return absl::NotFoundError(to_string("The model has no signature '", name, "'.",
+                                       internal::suggest(name, internal::keys_of(signatures()))));
+}
+
+const std::map<std::string, Signature>& Model::signatures() const { return state_->signatures; }
+
+const ModelSummary& Model::summary() const { return state_->summary; }
+
+}  // namespace runnel

@@ -1,0 +1,130 @@
+#include "runnel/io/model_file.h"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "runnel/io/files.h"
+#include "runnel/io/tensor_proto.h"
+
+namespace runnel::internal {
+namespace {
+
+namespace fs = std::filesystem;
+using absl::StatusCode;
+
+constexpr int kMostTextNesting = 100;
+
+class FirstError : public google::protobuf::io::ErrorCollector {
+ public:
+  void AddError(int line, int column, const std::string& message) override {
+    if (text.empty()) text = to_string("line ", line + 1, ", column ", column + 1, ": ", message);
+  }
+
+  std::string text;
+};
+
+template <class Message>
+Message* read_message(const std::string& path, google::protobuf::Arena& arena) {
+  auto* message = google::protobuf::Arena::CreateMessage<Message>(&arena);
+  const std::string content = read_file(path);
+  if (!path.ends_with(".pbtxt")) {
+    if (parse(content, *message)) return message;
+    const std::string type = message->GetTypeName();
+    fail_with(StatusCode::kDataLoss, path, " is damaged, or is not a binary ",
+              type.substr(type.rfind('.') + 1), ".");
+  }
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(kMostTextNesting);
+  // Some editors start a file with a byte order mark.
+  const size_t start = content.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  if (!parser.ParseFromString(content.substr(start), message)) {
+    fail_with(StatusCode::kDataLoss, path, ", ", error.text);
+  }
+  return message;
+}
+
+// Empty if the folder is not a SavedModel.
+std::string saved_model_in(const fs::path& folder) {
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    if (exists(folder / name)) return folder / name;
+  }
+  return "";
+}
+
+std::string highest_version_in(const fs::path& folder) {
+  std::pair<int64_t, std::string> highest = {-1, ""};
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    int64_t version = 0;
+    if (name.find_first_not_of("0123456789") == std::string::npos &&
+        absl::SimpleAtoi(name, &version) && entry->is_directory(error)) {
+      highest = std::max(highest, {version, entry->path()});
+    }
+  }
+  return highest.second;
+}
+
+std::string find_saved_model(const std::string& folder) {
+  if (std::string own = saved_model_in(folder); !own.empty()) return own;
+  const std::string version = highest_version_in(folder);
+  std::string found = version.empty() ? "" : saved_model_in(version);
+  if (found.empty()) {
+    fail_with(StatusCode::kNotFound, version.empty() ? folder : version, " has no saved_model.pb",
+              version.empty() ? ", and no folders of numbered versions." : ".");
+  }
+  return found;
+}
+
+// The graph that is tagged "serve" alone, or else among other tags, or else the only one.
+proto::MetaGraphDef* choose_graph(proto::SavedModel& model, const std::string& path) {
+  proto::MetaGraphDef* chosen = nullptr;
+  std::string all_tags;
+  for (proto::MetaGraphDef& graph : *model.mutable_meta_graphs()) {
+    const auto& tags = graph.meta_info_def().tags();
+    const bool serves = std::find(tags.begin(), tags.end(), "serve") != tags.end();
+    if (serves && tags.size() == 1) return &graph;
+    if (chosen == nullptr && (serves || model.meta_graphs_size() == 1)) chosen = &graph;
+    all_tags += " {" + absl::StrJoin(tags, ", ") + "}";
+  }
+  if (chosen != nullptr) return chosen;
+  if (all_tags.empty()) fail_with(StatusCode::kDataLoss, path, " holds no graph.");
+  fail_with(StatusCode::kNotFound, path, " has no graph tagged 'serve', only", all_tags, ".");
+}
+
+}  // namespace
+
+ModelFile::ModelFile(const std::string& given_path) {
+  std::error_code error;
+  path = fs::is_directory(given_path, error) ? find_saved_model(given_path) : given_path;
+  if (fs::path(path).stem() == "saved_model") {
+    folder = fs::path(path).has_parent_path() ? fs::path(path).parent_path() : ".";
+    meta_graph = choose_graph(*read_message<proto::SavedModel>(path, arena), path);
+  } else if (path.ends_with(".meta") || path.ends_with(".meta.pbtxt")) {
+    meta_graph = read_message<proto::MetaGraphDef>(path, arena);
+  } else {
+    meta_graph = google::protobuf::Arena::CreateMessage<proto::MetaGraphDef>(&arena);
+    meta_graph->set_allocated_graph_def(read_message<proto::GraphDef>(path, arena));
+  }
+  if (meta_graph->graph_def().node().empty()) {
+    fail_with(StatusCode::kDataLoss, path, " holds no nodes.");
+  }
+}
+
+const proto::CollectionDef* find_collection(const proto::MetaGraphDef& meta_graph,
+                                            std::string_view name) {
+  for (const auto& entry : meta_graph.collection_def()) {
+    if (entry.key() == name) return &entry.value();
+  }
+  return nullptr;
+}
+
+}  // namespace runnel::internal

@@ -1,0 +1,309 @@
+// The signatures of the ops that can be loaded, as TensorFlow 2.19 registers them, less the
+// attributes that make no difference to a result. Each line is
+//
+//   Name | inputs | name:output ... | attribute:kind=default ...
+//
+// An argument is a dtype, or the attribute that holds its dtype. N*T is a list of N tensors, [T] is
+// a list whose dtypes T holds, and & marks a reference to a variable.
+#include "runnel/io/op_signature.h"
+
+namespace runnel::internal {
+
+std::string_view op_signature_table() {
+  return R"(
+Abs | T | y:T |
+Add | T T | z:T |
+AddN | N*T | sum:T |
+AddV2 | T T | z:T |
+All | bool Tidx | output:bool | keep_dims:bool=false Tidx:type=int32
+Any | bool Tidx | output:bool | keep_dims:bool=false Tidx:type=int32
+ApplyAdagrad | &T &T T T | out:&T | update_slots:bool=true
+ApplyAdam | &T &T &T T T T T T T T | out:&T | use_nesterov:bool=false
+ApplyCenteredRMSProp | &T &T &T &T T T T T T | out:&T |
+ApplyGradientDescent | &T T T | out:&T |
+ApplyMomentum | &T &T T T T | out:&T | use_nesterov:bool=false
+ApplyRMSProp | &T &T &T T T T T T | out:&T |
+ArgMax | T Tidx | output:output_type | Tidx:type=int32 output_type:type=int64
+ArgMin | T Tidx | output:output_type | Tidx:type=int32 output_type:type=int64
+Assert | bool [T] | |
+Assign | &T T | output_ref:&T | validate_shape:bool=true
+AssignAdd | &T T | output_ref:&T |
+AssignAddVariableOp | resource dtype | |
+AssignSub | &T T | output_ref:&T |
+AssignSubVariableOp | resource dtype | |
+AssignVariableOp | resource dtype | | validate_shape:bool=false
+AvgPool | T | output:T | ksize:ints strides:ints padding:string data_format:string=NHWC
+AvgPoolGrad | int32 T | output:T | ksize:ints strides:ints padding:string data_format:string=NHWC
+BatchMatMul | T T | output:T | adj_x:bool=false adj_y:bool=false
+BatchMatMulV2 | T T | output:T | adj_x:bool=false adj_y:bool=false
+BatchMatMulV3 | Ta Tb | output:Tout | adj_x:bool=false adj_y:bool=false
+BiasAdd | T T | output:T | data_format:string=NHWC
+BiasAddGrad | T | output:T | data_format:string=NHWC
+BiasAddV1 | T T | output:T |
+BroadcastGradientArgs | T T | r0:T r1:T | T:type=int32
+BroadcastTo | T Tidx | output:T | Tidx:type=int32
+CTCBeamSearchDecoder | T int32 | decoded_indices:top_paths*int64 decoded_values:top_paths*int64 decoded_shape:top_paths*int64 log_probability:T | beam_width:int merge_repeated:bool=true T:type=float32
+CTCGreedyDecoder | T int32 | decoded_indices:int64 decoded_values:int64 decoded_shape:int64 log_probability:T | merge_repeated:bool=false blank_index:int=-1 T:type=float32
+CTCLoss | T int64 int32 int32 | loss:T gradient:T | preprocess_collapse_repeated:bool=false ctc_merge_repeated:bool=true ignore_longer_outputs_than_inputs:bool=false T:type=float32
+Case | int32 [Tin] | output:[Tout] | branches:funcs
+Cast | SrcT | y:DstT | Truncate:bool=false
+Ceil | T | y:T |
+CheckNumerics | T | output:T | message:string
+ClipByValue | T T T | output:T |
+Concat | int32 N*T | output:T |
+ConcatOffset | int32 N*shape_type | offset:N*shape_type | shape_type:type=int32
+ConcatV2 | N*T Tidx | output:T | Tidx:type=int32
+Const | | output:dtype | value:tensor
+Conv2D | T T | output:T | strides:ints padding:string explicit_paddings:ints= data_format:string=NHWC dilations:ints=1,1,1,1
+Conv2DBackpropFilter | T int32 T | output:T | strides:ints padding:string explicit_paddings:ints= data_format:string=NHWC dilations:ints=1,1,1,1
+Conv2DBackpropInput | int32 T T | output:T | strides:ints padding:string explicit_paddings:ints= data_format:string=NHWC dilations:ints=1,1,1,1
+Cos | T | y:T |
+Cumprod | T Tidx | out:T | exclusive:bool=false reverse:bool=false Tidx:type=int32
+Cumsum | T Tidx | out:T | exclusive:bool=false reverse:bool=false Tidx:type=int32
+DecodeCSV | string [OUT_TYPE] | output:[OUT_TYPE] | field_delim:string=, use_quote_delim:bool=true na_value:string= select_cols:ints=
+DeserializeManySparse | string | sparse_indices:int64 sparse_values:dtype sparse_shape:int64 |
+DeserializeSparse | Tserialized | sparse_indices:int64 sparse_values:dtype sparse_shape:int64 | Tserialized:type=string
+DisableCopyOnRead | resource | |
+Div | T T | z:T |
+DivNoNan | T T | z:T |
+DynamicPartition | T int32 | outputs:num_partitions*T |
+DynamicStitch | N*int32 N*T | merged:T |
+EditDistance | int64 T int64 int64 T int64 | output:float32 | normalize:bool=true
+Elu | T | activations:T |
+EluGrad | T T | backprops:T |
+EmptyTensorList | shape_type int32 | handle:variant | element_dtype:type
+EnsureShape | T | output:T | shape:shape
+Enter | T | output:T | frame_name:string is_constant:bool=false
+Equal | T T | z:bool | incompatible_shape_error:bool=true
+Erf | T | y:T |
+Exit | T | output:T |
+Exp | T | y:T |
+ExpandDims | T Tdim | output:T | Tdim:type=int32
+Fill | index_type T | output:T | index_type:type=int32
+Floor | T | y:T |
+FloorDiv | T T | z:T |
+FloorMod | T T | z:T |
+FusedBatchNorm | T T T T T | y:T batch_mean:T batch_variance:T reserve_space_1:T reserve_space_2:T | epsilon:float=0.0001 exponential_avg_factor:float=1 data_format:string=NHWC is_training:bool=true
+FusedBatchNormV2 | T U U U U | y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U | epsilon:float=0.0001 exponential_avg_factor:float=1 data_format:string=NHWC is_training:bool=true
+FusedBatchNormV3 | T U U U U | y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U reserve_space_3:U | epsilon:float=0.0001 exponential_avg_factor:float=1 data_format:string=NHWC is_training:bool=true
+Gather | Tparams Tindices | output:Tparams |
+GatherNd | Tparams Tindices | output:Tparams | bad_indices_policy:string=
+GatherV2 | Tparams Tindices Taxis | output:Tparams | batch_dims:int=0
+Greater | T T | z:bool |
+GreaterEqual | T T | z:bool |
+Identity | T | output:T |
+IdentityN | [T] | output:[T] |
+If | Tcond [Tin] | output:[Tout] | then_branch:func else_branch:func
+Inv | T | y:T |
+InvertPermutation | T | y:T | T:type=int32
+IsFinite | T | y:bool |
+IsInf | T | y:bool |
+IsNan | T | y:bool |
+IsVariableInitialized | &dtype | is_initialized:bool |
+L2Loss | T | output:T |
+LeakyRelu | T | activations:T | alpha:float=0.2 T:type=float32
+LeakyReluGrad | T T | backprops:T | alpha:float=0.2 T:type=float32
+Less | T T | z:bool |
+LessEqual | T T | z:bool |
+Log | T | y:T |
+Log1p | T | y:T |
+LogSoftmax | T | logsoftmax:T |
+LogicalAnd | bool bool | z:bool |
+LogicalNot | bool | y:bool |
+LogicalOr | bool bool | z:bool |
+LoopCond | bool | output:bool |
+MatMul | T T | product:T | transpose_a:bool=false transpose_b:bool=false
+Max | T Tidx | output:T | keep_dims:bool=false Tidx:type=int32
+MaxPool | T | output:T | T:type=float32 ksize:ints strides:ints padding:string explicit_paddings:ints= data_format:string=NHWC
+MaxPoolGrad | T T T | output:T | ksize:ints strides:ints padding:string explicit_paddings:ints= data_format:string=NHWC T:type=float32
+MaxPoolGradGrad | T T T | output:T | ksize:ints strides:ints padding:string data_format:string=NHWC
+Maximum | T T | z:T |
+Mean | T Tidx | output:T | keep_dims:bool=false Tidx:type=int32
+Merge | N*T | output:T value_index:int32 |
+Min | T Tidx | output:T | keep_dims:bool=false Tidx:type=int32
+Minimum | T T | z:T |
+Mul | T T | z:T |
+MulNoNan | T T | z:T |
+Neg | T | y:T |
+NextIteration | T | output:T |
+NoOp | | |
+NotEqual | T T | z:bool | incompatible_shape_error:bool=true
+OneHot | TI int32 T T | output:T | axis:int=-1 TI:type=int64
+OnesLike | T | y:T |
+Pack | N*T | output:T | axis:int=0
+Pad | T Tpaddings | output:T | Tpaddings:type=int32
+PadV2 | T Tpaddings T | output:T | Tpaddings:type=int32
+PartitionedCall | [Tin] | output:[Tout] | f:func
+Placeholder | | output:dtype | shape:shape=any
+PlaceholderV2 | | output:dtype | shape:shape
+PlaceholderWithDefault | dtype | output:dtype | shape:shape
+Pow | T T | z:T |
+PreventGradient | T | output:T | message:string=
+Print | T [U] | output:T | message:string=
+Prod | T Tidx | output:T | keep_dims:bool=false Tidx:type=int32
+RaggedGather | PARAMS_RAGGED_RANK*Tsplits Tvalues Tindices | output_nested_splits:OUTPUT_RAGGED_RANK*Tsplits output_dense_values:Tvalues | Tsplits:type=int64
+RaggedTensorToSparse | RAGGED_RANK*Tsplits T | sparse_indices:int64 sparse_values:T sparse_dense_shape:int64 | Tsplits:type=int64
+RaggedTensorToTensor | Tshape T T num_row_partition_tensors*Tindex | result:T | row_partition_types:strings
+RandomStandardNormal | T | output:dtype | seed:int=0 seed2:int=0
+RandomUniform | T | output:dtype | seed:int=0 seed2:int=0
+RandomUniformInt | T Tout Tout | output:Tout | seed:int=0 seed2:int=0
+Range | Tidx Tidx Tidx | output:Tidx | Tidx:type=int32
+Rank | T | output:int32 |
+ReadVariableOp | resource | value:dtype |
+RealDiv | T T | z:T |
+Reciprocal | T | y:T |
+ReciprocalGrad | T T | z:T |
+RefEnter | &T | output:&T | frame_name:string is_constant:bool=false
+RefExit | &T | output:&T |
+RefIdentity | &T | output:&T |
+RefMerge | &N*T | output:&T value_index:int32 |
+RefNextIteration | &T | output:&T |
+RefSwitch | &T bool | output_false:&T output_true:&T |
+Relu | T | activations:T |
+Relu6 | T | activations:T |
+Relu6Grad | T T | backprops:T |
+ReluGrad | T T | backprops:T |
+Reshape | T Tshape | output:T | Tshape:type=int32
+ResourceApplyAdagrad | resource resource T T | | update_slots:bool=true
+ResourceApplyAdam | resource resource resource T T T T T T T | | use_nesterov:bool=false
+ResourceApplyCenteredRMSProp | resource resource resource resource T T T T T | |
+ResourceApplyGradientDescent | resource T T | |
+ResourceApplyMomentum | resource resource T T T | | use_nesterov:bool=false
+ResourceApplyRMSProp | resource resource resource T T T T T | |
+ResourceGather | resource Tindices | output:dtype | batch_dims:int=0
+ResourceGatherNd | resource Tindices | output:dtype |
+ResourceScatterAdd | resource Tindices dtype | |
+ResourceScatterSub | resource Tindices dtype | |
+ResourceScatterUpdate | resource Tindices dtype | |
+ResourceSparseApplyAdagrad | resource resource T T Tindices | | update_slots:bool=true
+ResourceSparseApplyCenteredRMSProp | resource resource resource resource T T T T T Tindices | |
+ResourceSparseApplyMomentum | resource resource T T Tindices T | | use_nesterov:bool=false
+ResourceSparseApplyRMSProp | resource resource resource T T T T T Tindices | |
+RestoreV2 | string string string | tensors:[dtypes] |
+ReverseSequence | T Tlen | output:T | seq_dim:int batch_dim:int=0 Tlen:type=int64
+ReverseV2 | T Tidx | output:T | Tidx:type=int32
+Rint | T | y:T |
+Round | T | y:T |
+Rsqrt | T | y:T |
+RsqrtGrad | T T | z:T |
+ScatterAdd | &T Tindices T | output_ref:&T |
+ScatterNd | Tindices T Tindices | output:T | bad_indices_policy:string=
+ScatterSub | &T Tindices T | output_ref:&T |
+ScatterUpdate | &T Tindices T | output_ref:&T |
+SegmentMax | T Tindices | output:T |
+SegmentMean | T Tindices | output:T |
+SegmentMin | T Tindices | output:T |
+SegmentProd | T Tindices | output:T |
+SegmentSum | T Tindices | output:T |
+Select | bool T T | output:T |
+SelectV2 | bool T T | output:T |
+Selu | T | activations:T |
+SerializeManySparse | int64 T int64 | serialized_sparse:out_type | out_type:type=string
+SerializeSparse | int64 T int64 | serialized_sparse:out_type | out_type:type=string
+Shape | T | output:out_type | out_type:type=int32
+ShapeN | N*T | output:N*out_type | out_type:type=int32
+Sigmoid | T | y:T |
+SigmoidGrad | T T | z:T |
+Sign | T | y:T |
+Sin | T | y:T |
+Size | T | output:out_type | out_type:type=int32
+Slice | T Index Index | output:T |
+Snapshot | T | output:T |
+Softmax | T | softmax:T |
+SoftmaxCrossEntropyWithLogits | T T | loss:T backprop:T |
+Softplus | T | activations:T |
+SoftplusGrad | T T | backprops:T |
+Softsign | T | activations:T |
+SparseAdd | int64 T int64 int64 T int64 Treal | sum_indices:int64 sum_values:T sum_shape:int64 |
+SparseAddGrad | T int64 int64 int64 | a_val_grad:T b_val_grad:T |
+SparseApplyAdagrad | &T &T T T Tindices | out:&T | update_slots:bool=true
+SparseApplyCenteredRMSProp | &T &T &T &T T T T T T Tindices | out:&T |
+SparseApplyMomentum | &T &T T T Tindices T | out:&T | use_nesterov:bool=false
+SparseApplyRMSProp | &T &T &T T T T T T Tindices | out:&T |
+SparseConcat | N*int64 N*T N*int64 | output_indices:int64 output_values:T output_shape:int64 | concat_dim:int
+SparseFillEmptyRows | int64 T int64 T | output_indices:int64 output_values:T empty_row_indicator:bool reverse_index_map:int64 |
+SparseReduceSum | int64 T int64 int32 | output:T | keep_dims:bool=false
+SparseReorder | int64 T int64 | output_indices:int64 output_values:T |
+SparseReshape | int64 int64 int64 | output_indices:int64 output_shape:int64 |
+SparseSegmentMean | T Tidx Tsegmentids | output:T | Tidx:type=int32 Tsegmentids:type=int32 sparse_gradient:bool=false
+SparseSegmentMeanWithNumSegments | T Tidx Tsegmentids Tnumsegments | output:T | Tidx:type=int32 Tnumsegments:type=int32 Tsegmentids:type=int32 sparse_gradient:bool=false
+SparseSegmentSqrtN | T Tidx Tsegmentids | output:T | Tidx:type=int32 Tsegmentids:type=int32 sparse_gradient:bool=false
+SparseSegmentSqrtNWithNumSegments | T Tidx Tsegmentids Tnumsegments | output:T | Tidx:type=int32 Tnumsegments:type=int32 Tsegmentids:type=int32 sparse_gradient:bool=false
+SparseSegmentSum | T Tidx Tsegmentids | output:T | Tidx:type=int32 Tsegmentids:type=int32 sparse_gradient:bool=false
+SparseSegmentSumWithNumSegments | T Tidx Tsegmentids Tnumsegments | output:T | Tidx:type=int32 Tnumsegments:type=int32 Tsegmentids:type=int32 sparse_gradient:bool=false
+SparseSlice | int64 T int64 int64 int64 | output_indices:int64 output_values:T output_shape:int64 |
+SparseSoftmaxCrossEntropyWithLogits | T Tlabels | loss:T backprop:T | Tlabels:type=int64
+SparseTensorDenseAdd | Tindices T Tindices T | output:T |
+SparseTensorDenseMatMul | Tindices T int64 T | product:T | Tindices:type=int64 adjoint_a:bool=false adjoint_b:bool=false
+SparseToDense | Tindices Tindices T T | dense:T | validate_indices:bool=true
+Split | int32 T | output:num_split*T |
+SplitV | T Tlen int32 | output:num_split*T | Tlen:type=int64
+Sqrt | T | y:T |
+SqrtGrad | T T | z:T |
+Square | T | y:T |
+SquaredDifference | T T | z:T |
+Squeeze | T | output:T | squeeze_dims:ints=
+StatefulPartitionedCall | [Tin] | output:[Tout] | f:func
+StatelessCase | int32 [Tin] | output:[Tout] | branches:funcs
+StatelessIf | Tcond [Tin] | output:[Tout] | then_branch:func else_branch:func
+StatelessWhile | [T] | output:[T] | cond:func body:func
+StopGradient | T | output:T |
+StridedSlice | T Index Index Index | output:T | begin_mask:int=0 end_mask:int=0 ellipsis_mask:int=0 new_axis_mask:int=0 shrink_axis_mask:int=0
+StridedSliceGrad | Index Index Index Index T | output:T | begin_mask:int=0 end_mask:int=0 ellipsis_mask:int=0 new_axis_mask:int=0 shrink_axis_mask:int=0
+StringToNumber | string | output:out_type | out_type:type=float32
+Sub | T T | z:T |
+Sum | T Tidx | output:T | keep_dims:bool=false Tidx:type=int32
+Switch | T bool | output_false:T output_true:T |
+Tanh | T | y:T |
+TanhGrad | T T | z:T |
+TensorArrayCloseV3 | resource | |
+TensorArrayConcatV3 | resource float32 | value:dtype lengths:int64 | element_shape_except0:shape=any
+TensorArrayGatherV3 | resource int32 float32 | value:dtype | element_shape:shape=any
+TensorArrayReadV3 | resource int32 float32 | value:dtype |
+TensorArrayScatterV3 | resource int32 T float32 | flow_out:float32 |
+TensorArraySizeV3 | resource float32 | size:int32 |
+TensorArraySplitV3 | resource T int64 float32 | flow_out:float32 |
+TensorArrayV3 | int32 | handle:resource flow:float32 | dtype:type element_shape:shape=any dynamic_size:bool=false identical_element_shapes:bool=false
+TensorArrayWriteV3 | resource int32 T float32 | flow_out:float32 |
+TensorListConcat | variant | tensor:element_dtype lengths:int64 | element_shape:shape=any
+TensorListConcatV2 | variant shape_type int64 | tensor:element_dtype lengths:int64 |
+TensorListElementShape | variant | element_shape:shape_type |
+TensorListFromTensor | element_dtype shape_type | output_handle:variant |
+TensorListGather | variant int32 int32 | values:element_dtype |
+TensorListGetItem | variant int32 int32 | item:element_dtype |
+TensorListLength | variant | length:int32 |
+TensorListPopBack | variant int32 | output_handle:variant tensor:element_dtype |
+TensorListPushBack | variant element_dtype | output_handle:variant |
+TensorListReserve | shape_type int32 | handle:variant | element_dtype:type
+TensorListResize | variant int32 | output_handle:variant |
+TensorListScatter | element_dtype int32 shape_type | output_handle:variant |
+TensorListScatterIntoExistingList | variant element_dtype int32 | output_handle:variant |
+TensorListScatterV2 | element_dtype int32 shape_type int32 | output_handle:variant |
+TensorListSetItem | variant int32 element_dtype | output_handle:variant | resize_if_index_out_of_bounds:bool=false
+TensorListSplit | element_dtype shape_type int64 | output_handle:variant |
+TensorListStack | variant int32 | tensor:element_dtype | num_elements:int=-1
+TensorScatterAdd | T Tindices T | output:T | bad_indices_policy:string=
+Tile | T Tmultiples | output:T | Tmultiples:type=int32
+ToBool | T | output:bool |
+TopK | T | values:T indices:int32 | k:int sorted:bool=true
+TopKV2 | T Tk | values:T indices:index_type | sorted:bool=true Tk:type=int32 index_type:type=int32
+Transpose | T Tperm | y:T | Tperm:type=int32
+TruncatedNormal | T | output:dtype | seed:int=0 seed2:int=0
+Unique | T | y:T idx:out_idx | out_idx:type=int32
+Unpack | T | output:num*T | axis:int=0
+UnsortedSegmentMax | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
+UnsortedSegmentMin | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
+UnsortedSegmentProd | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
+UnsortedSegmentSum | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
+VarHandleOp | | resource:resource | shared_name:string= dtype:type shape:shape
+VarIsInitializedOp | resource | is_initialized:bool |
+Variable | | ref:&dtype | shape:shape shared_name:string=
+VariableShape | resource | output:out_type | out_type:type=int32
+VariableV2 | | ref:&dtype | shape:shape shared_name:string=
+Where | T | index:int64 | T:type=bool
+While | [T] | output:[T] | cond:func body:func
+ZerosLike | T | y:T |
+)";
+}
+
+}  // namespace runnel::internal

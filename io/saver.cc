@@ -1,0 +1,43 @@
+#include "runnel/io/saver.h"
+
+#include "runnel/core/scopes.h"
+#include "runnel/io/restoring.h"
+#include "runnel/ops/basic.h"
+
+namespace runnel {
+
+using internal::or_throw;
+
+Saver::Saver(Graph& graph, std::vector<Variable> variables) : variables_(std::move(variables)) {
+  const NameScope scope(graph, "save");
+  std::vector<Value> assignments;
+  for (const Variable& variable : variables_) {
+    new_values_.push_back(graph.placeholder(variable.name(), variable.dtype(), variable.shape()));
+    assignments.push_back(assign(variable, new_values_.back()));
+  }
+  assign_all_ = group(graph, assignments);
+}
+
+absl::Status Saver::save(Session& session, const std::string& prefix) const {
+  const absl::StatusOr<Results> values = session.run(variables_);
+  if (!values.ok()) return values.status();
+  NamedTensors tensors;
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    tensors[variables_[i].name()] = (*values)[i].tensor();
+  }
+  return write_checkpoint(prefix, tensors);
+}
+
+absl::Status Saver::restore(Session& session, const std::string& prefix) const {
+  return internal::catching<absl::Status>([&] {
+    const CheckpointReader checkpoint = or_throw(CheckpointReader::open(prefix));
+    std::vector<Feed> feeds;
+    for (const Variable& variable : variables_) {
+      feeds.emplace_back(new_values_[feeds.size()],
+                         internal::read_for_variable(checkpoint, variable.name(), variable));
+    }
+    return session.run(assign_all_, feeds).status();
+  });
+}
+
+}  // namespace runnel

@@ -1,0 +1,201 @@
+// runnel run and runnel grad.
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <set>
+#include <sstream>
+
+#include "runnel/io/files.h"
+#include "runnel/io/model.h"
+#include "runnel/io/npy.h"
+#include "runnel/io/suggestions.h"
+#include "runnel/ops/gradients.h"
+#include "runnel/ops/variables.h"
+#include "runnel/tools/commands.h"
+#include "runnel/tools/json_values.h"
+#include "runnel/tools/text.h"
+
+namespace runnel::tools {
+namespace {
+
+using internal::or_throw;
+using Names = std::vector<std::string>;
+
+constexpr size_t kFewestTimedRuns = 3;
+
+std::string read_standard_input() {
+  std::ostringstream text;
+  text << std::cin.rdbuf();
+  return text.str();
+}
+
+Names without_repeats(Names names) {
+  std::set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+  return names;
+}
+
+// A loaded model, with the names that the command line has for its values.
+class Job {
+ public:
+  explicit Job(const Arguments& arguments)
+      : arguments_(arguments),
+        model_(or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}))),
+        session_(model_.graph(), {.threads = arguments.threads,
+                                  .passes = arguments.no_passes ? Passes::none() : Passes()}) {
+    if (!arguments.signature.empty()) {
+      signature_ = or_throw(model_.signature(arguments.signature));
+    } else if (arguments.fetches.empty() && arguments.targets.empty() && arguments.of.empty()) {
+      if (model_.signatures().empty()) {
+        throw UsageError(
+            "This model has no signatures, so say what to run with --fetch or "
+            "--target. runnel show lists what it has.");
+      }
+      signature_ = or_throw(model_.signature());
+    }
+  }
+
+  Names default_outputs() const {
+    return signature_ ? internal::keys_of(signature_->outputs) : Names();
+  }
+
+  Value output(const std::string& name) const { return find(name, &Signature::outputs); }
+  Value input(const std::string& name) const { return find(name, &Signature::inputs); }
+
+  // Runs all that the command line asks for, and returns what to print.
+  std::string execute(const Names& names, const Values& fetches) {
+    const Values targets = operations(arguments_.targets);
+    feeds_ = read_feeds();
+    initialize();
+    double seconds = 0;
+    if (arguments_.benchmark) {
+      seconds = median_seconds(targets.empty() ? fetches : targets);
+    } else {
+      for (int64_t i = 0; i < arguments_.steps && !targets.empty(); ++i) run(targets);
+    }
+    std::vector<Fetched> outputs;
+    if (!arguments_.benchmark || !arguments_.out.empty()) {
+      const Results results = run(fetches);
+      for (size_t i = 0; i < names.size(); ++i)
+        outputs.emplace_back(names[i], fetches[i], results[i]);
+    }
+    if (!arguments_.out.empty()) write_files(outputs, arguments_.out);
+
+    if (arguments_.benchmark) {
+      return arguments_.json ? to_string("{\"seconds\": ", seconds, "}\n")
+                             : to_string(seconds * 1000, " ms for one run (the median)\n");
+    }
+    if (arguments_.json) return outputs_to_json(outputs);
+    std::string text;
+    for (const Fetched& output : outputs)
+      text += (text.empty() ? "" : "\n") + format_output(output);
+    return text;
+  }
+
+ private:
+  using Ends = std::map<std::string, Value> Signature::*;
+
+  // The signature's names come before the graph's.
+  Value find(const std::string& name, Ends ends) const {
+    if (!signature_) return or_throw(model_.tensor(name));
+    for (const Ends side : {ends, &Signature::inputs, &Signature::outputs}) {
+      if (((*signature_).*side).contains(name)) return ((*signature_).*side).at(name);
+    }
+    absl::StatusOr<Value> tensor = model_.tensor(name);
+    if (!absl::IsNotFound(tensor.status()) || name.find(':') != std::string::npos) {
+      return or_throw(std::move(tensor));
+    }
+    fail_with(absl::StatusCode::kNotFound, "The signature has no '", name, "'.",
+              internal::suggest(name, internal::keys_of((*signature_).*ends)));
+  }
+
+  Values operations(const Names& names) const {
+    Values values;
+    for (const std::string& name : names) values.push_back(or_throw(model_.operation(name)));
+    return values;
+  }
+
+  DType dtype_of_input(const std::string& name) const {
+    // The signature words the refusal of a name that it lacks.
+    if (signature_ && !signature_->inputs.contains(name)) or_throw(signature_->feeds({{name, {}}}));
+    return input(name).dtype();
+  }
+
+  std::vector<Feed> read_feeds() const {
+    std::map<std::string, Data> inputs;
+    if (const std::string& path = arguments_.inputs; !path.empty()) {
+      inputs = parse_inputs(path == "-" ? read_standard_input() : internal::read_file(path),
+                            [this](const std::string& name) { return dtype_of_input(name); });
+    }
+    for (const std::string& feed : arguments_.feeds) {
+      const std::string name = feed.substr(0, feed.find('='));
+      if (inputs.contains(name)) fail("The input '", name, "' is given twice.");
+      const DType wanted = dtype_of_input(name);
+      const Tensor tensor = or_throw(read_npy(feed.substr(name.size() + 1)));
+      inputs[name] = internal::concerning(to_string("The input '", name, "'"),
+                                          [&] { return narrowed(tensor, wanted); });
+    }
+    if (signature_) return or_throw(signature_->feeds(inputs));
+    std::vector<Feed> feeds;
+    feeds.reserve(inputs.size());
+    for (const auto& [name, data] : inputs) feeds.emplace_back(input(name), data);
+    return feeds;
+  }
+
+  void initialize() {
+    const Values inits = operations(arguments_.inits);
+    or_throw(model_.initialize(session_));
+    // A fed variable could not be assigned to.
+    std::vector<Feed> inputs = feeds_;
+    std::erase_if(inputs, [](const Feed& feed) { return is_variable(feed.value); });
+    for (const Value& init : inits) or_throw(session_.run(init, inputs));
+    // An --init that sets every variable must not undo an explicit checkpoint.
+    if (!inits.empty() && !arguments_.checkpoint.empty()) or_throw(model_.initialize(session_));
+  }
+
+  Results run(const Values& fetches) { return or_throw(session_.run(fetches, feeds_)); }
+
+  double median_seconds(const Values& fetches) {
+    using Clock = std::chrono::steady_clock;
+    const auto since = [](Clock::time_point start) {
+      return std::chrono::duration<double>(Clock::now() - start).count();
+    };
+    run(fetches);
+    std::vector<double> times;
+    for (const auto first = Clock::now();
+         times.size() < kFewestTimedRuns || since(first) < *arguments_.benchmark;) {
+      const auto start = Clock::now();
+      run(fetches);
+      times.push_back(since(start));
+    }
+    std::sort(times.begin(), times.end());
+    return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  }
+
+  const Arguments& arguments_;
+  Model model_;
+  Session session_;
+  std::optional<Signature> signature_;
+  std::vector<Feed> feeds_;
+};
+
+}  // namespace
+
+std::string run(const Arguments& arguments) {
+  Job job(arguments);
+  const Names names =
+      arguments.fetches.empty() ? job.default_outputs() : without_repeats(arguments.fetches);
+  Values fetches;
+  for (const std::string& name : names) fetches.push_back(job.output(name));
+  return job.execute(names, fetches);
+}
+
+std::string grad(const Arguments& arguments) {
+  Job job(arguments);
+  const Names names = without_repeats(arguments.wrt);
+  Values sources;
+  for (const std::string& name : names) sources.push_back(job.input(name));
+  return job.execute(names, gradients(job.output(arguments.of), sources));
+}
+
+}  // namespace runnel::tools

@@ -1,0 +1,129 @@
+// runnel show.
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "runnel/io/files.h"
+#include "runnel/io/model.h"
+#include "runnel/ops/unsupported.h"
+#include "runnel/ops/variables.h"
+#include "runnel/runtime/liveness.h"
+#include "runnel/tools/commands.h"
+#include "runnel/tools/text.h"
+
+namespace runnel::tools {
+namespace {
+
+constexpr size_t kMostListed = 40;
+
+std::string section(const std::string& title, const std::vector<Row>& rows) {
+  return rows.empty() ? "" : to_string('\n', title, '\n', format_table(rows));
+}
+
+Row describe(const std::string& name, const Value& value) {
+  if (value.output().node->op == &internal::kUnsupported) return {name, "unsupported"};
+  const char* kind = value.is_sparse()   ? "sparse "
+                     : value.is_ragged() ? "ragged "
+                     : value.is_slices() ? "slices of "
+                     : value.is_array()  ? "array of "
+                                         : "";
+  return {name, to_string(kind, value.dtype()), to_string(value.shape())};
+}
+
+// The error that running the signature would give for its unsupported ops, if any.
+absl::Status check_support(const Graph& graph, const Signature& signature) {
+  internal::Request request;
+  for (const auto& [key, input] : signature.inputs) {
+    for (const Output part : input.parts()) request.feeds.push_back({part, part.type()});
+  }
+  for (const auto& [key, output] : signature.outputs) {
+    request.fetches.insert(request.fetches.end(), output.parts().begin(), output.parts().end());
+  }
+  return internal::catching<absl::Status>([&] {
+    internal::require_supported(internal::Liveness(graph, request).nodes());
+    return absl::OkStatus();
+  });
+}
+
+std::string show_signature(const Model& model, const std::string& name,
+                           const Signature& signature) {
+  std::vector<Row> rows;
+  for (const auto* ends : {&signature.inputs, &signature.outputs}) {
+    for (const auto& [key, value] : *ends) {
+      Row& row = rows.emplace_back(describe(key, value));
+      row.insert(row.begin(), ends == &signature.inputs ? "input" : "output");
+    }
+  }
+  const absl::Status support = check_support(model.graph(), signature);
+  return section("Signature " + name, rows) +
+         (support.ok() ? "" : to_string("  ", support.message(), '\n'));
+}
+
+std::vector<Row> describe_nodes(const Model& model, const std::vector<std::string>& names) {
+  std::vector<Row> rows;
+  for (const std::string& name : names) {
+    if (!model.operation(name).ok()) continue;
+    if (rows.size() == kMostListed) {
+      rows.push_back({"..."});
+      break;
+    }
+    const absl::StatusOr<Value> tensor = model.tensor(name);
+    rows.push_back(tensor.ok() ? describe(name + ":0", *tensor) : Row{name, "operation"});
+  }
+  return rows;
+}
+
+std::string show_variables(const Graph& graph) {
+  std::vector<Row> rows;
+  double elements = 0;
+  for (const internal::VariableRecord& record : graph.state().variables) {
+    const Variable variable(Value(record.handle->output()));
+    rows.push_back(describe(variable.name(), variable));
+    rows.back().emplace_back(record.trainable ? "trainable" : "");
+    if (variable.shape().is_known())
+      elements += static_cast<double>(variable.shape().num_elements());
+  }
+  return section(absl::StrFormat("Variables (%d, of %.0f elements)", rows.size(), elements), rows);
+}
+
+std::string show_ops(const ModelSummary& summary) {
+  std::vector<std::pair<int64_t, std::string>> ops;
+  int64_t nodes = 0;
+  for (const auto& [op, count] : summary.op_counts) {
+    ops.emplace_back(-count, op);
+    nodes += count;
+  }
+  std::sort(ops.begin(), ops.end());
+  std::vector<Row> counts, unsupported;
+  counts.reserve(ops.size());
+  for (const auto& [negated, op] : ops) counts.push_back({op, absl::StrFormat("%6d", -negated)});
+  for (const auto& [op, node] : summary.unsupported_ops) unsupported.push_back({op, node});
+
+  std::string text =
+      section(to_string("Ops (", nodes, " nodes)"), counts) +
+      section("Unsupported ops, which matter only to runs that need them", unsupported);
+  if (!summary.invalid_nodes.empty()) text += "\nInvalid nodes\n";
+  for (const std::string& error : summary.invalid_nodes) text += "  " + error + '\n';
+  return text;
+}
+
+}  // namespace
+
+std::string show(const Arguments& arguments) {
+  const Model model =
+      internal::or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}));
+  const ModelSummary& summary = model.summary();
+  std::string text = summary.path;
+  if (!summary.tensorflow_version.empty())
+    text += ", from TensorFlow " + summary.tensorflow_version;
+  text += '\n';
+  for (const auto& [name, signature] : model.signatures()) {
+    text += show_signature(model, name, signature);
+  }
+  if (model.signatures().empty()) {
+    text += section("Inputs", describe_nodes(model, summary.placeholders));
+    text += section("Outputs (nodes that nothing uses)", describe_nodes(model, summary.last_nodes));
+  }
+  return text + show_variables(model.graph()) + show_ops(summary);
+}
+
+}  // namespace runnel::tools
