@@ -271,7 +271,7 @@ Value embedding_lookup_sparse(const Operand& table, const Operand& ids,
   const Value rows = gather(table, listed.values());
   const Value given = require_kind(kName, options.weights, Value::Kind::sparse).values();
   const Value weights = cast(given, rows.dtype());
-  const Value sums = segment_sum(scale_rows(rows, weights), segments);
+  Value sums = segment_sum(scale_rows(rows, weights), segments);
   if (options.combiner == Combiner::sum) return sums;
   const Value totals = options.combiner == Combiner::mean
                            ? segment_sum(weights, segments)

@@ -118,8 +118,8 @@ TEST(Optimizers, FollowTheirTextbookSteps) {
 }
 
 TEST(Optimizers, GiveTheSameBitsWithAnyThreads) {
-  std::vector<int> ids;
-  for (int i = 0; i < 3000; ++i) ids.push_back(i * i % 1999);
+  std::vector<int> ids(3000);
+  for (int i = 0; i < 3000; ++i) ids[i] = i * i % 1999;
   for (const Method& method : methods()) {
     for (const bool sparse : {false, true}) {
       Problem problem(method, random_tensor(float32, {2000, 67}, 2), sparse);

@@ -15,7 +15,7 @@ using Arguments = std::vector<Value>;
 class Sparse : public ::testing::Test {
  protected:
   Value feed(const SparseTensor& x, const Shape& shape = Shape::any()) {
-    const Value value =
+    Value value =
         in.graph.sparse_placeholder(to_string("x", in.feeds.size()), x.values().dtype(), shape);
     in.feeds.emplace_back(value, x);
     return value;
