@@ -76,6 +76,7 @@ EnsureShape | T | output:T | shape:shape
 Enter | T | output:T | frame_name:string is_constant:bool=false
 Equal | T T | z:bool | incompatible_shape_error:bool=true
 Erf | T | y:T |
+Erfc | T | y:T |
 Exit | T | output:T |
 Exp | T | y:T |
 ExpandDims | T Tdim | output:T | Tdim:type=int32
@@ -105,6 +106,7 @@ LeakyRelu | T | activations:T | alpha:float=0.2 T:type=float32
 LeakyReluGrad | T T | backprops:T | alpha:float=0.2 T:type=float32
 Less | T T | z:bool |
 LessEqual | T T | z:bool |
+ListDiff | T T | out:T idx:out_idx | out_idx:type=int32
 Log | T | y:T |
 Log1p | T | y:T |
 LogSoftmax | T | logsoftmax:T |
@@ -130,6 +132,9 @@ NoOp | | |
 NotEqual | T T | z:bool | incompatible_shape_error:bool=true
 OneHot | TI int32 T T | output:T | axis:int=-1 TI:type=int64
 OnesLike | T | y:T |
+OptionalFromValue | [Toutput_types] | optional:variant |
+OptionalGetValue | variant | components:[output_types] |
+OptionalNone | | optional:variant |
 Pack | N*T | output:T | axis:int=0
 Pad | T Tpaddings | output:T | Tpaddings:type=int32
 PadV2 | T Tpaddings T | output:T | Tpaddings:type=int32

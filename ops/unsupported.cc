@@ -10,7 +10,9 @@ const OpDef kUnsupported = {.name = "Unsupported", .effect = Effect::reads};
 void require_supported(const std::vector<const Node*>& nodes) {
   std::map<std::string, const Node*> first_use;
   for (const Node* node : nodes) {
-    if (node->op == &kUnsupported) first_use.try_emplace(node->attr<std::string>("op"), node);
+    if (node->op != &kUnsupported) continue;
+    const Node*& first = first_use[node->attr<std::string>("op")];
+    if (first == nullptr || node->id < first->id) first = node;
   }
   if (first_use.empty()) return;
   std::string list;

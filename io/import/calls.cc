@@ -70,7 +70,11 @@ Scope::Imported Scope::import_call(const Vertex& vertex, const Items& inputs,
          vertex.output_count, " outputs.");
   }
 
-  // The results come only once the effects have happened.
+  // The results come only once the effects have happened, those behind unused arguments too.
+  for (const Item& input : inputs) {
+    Node* source = input.last_node();
+    if (source != nullptr && emitter_.follows_write(*source)) emitter_.wait_for(source);
+  }
   for (Node* target : outcome.targets) emitter_.wait_for(target);
   Node* effects = emitter_.group();
   emitter_.state.control_inputs.assign(effects != nullptr ? 1 : 0, effects);

@@ -25,14 +25,6 @@ bool is_inert(const Node& node) {
                                          node.op == &kVarHandle || node.op == &kReadVariable);
 }
 
-// What a branch gives in place of a value that only the other branch has.
-Value filler(Graph& graph, const Type& type) {
-  if (type.array_depth > 0) return array_new(graph, type.dtype, 0, {});
-  Shape empty = type.shape.has_rank() ? type.shape : Shape();
-  for (int axis = 0; axis < empty.rank(); ++axis) empty[axis] = 0;
-  return graph.constant(Tensor::zeros(type.dtype, empty));
-}
-
 }  // namespace
 
 // It counts as reading, so that no pass evaluates it.
@@ -65,6 +57,19 @@ void Emitter::wait_for(Node* node) {
   }
   std::vector<Node*>& before = state.control_inputs;
   if (before.empty() || before.back() != node) before.push_back(node);
+}
+
+bool Emitter::follows_write(const Node& node) {
+  const auto follows = [this](const Node* source) -> bool { return follows_write_[source->id]; };
+  while (std::ssize(follows_write_) <= node.id) {
+    const Node& next = state.nodes[follows_write_.size()];
+    follows_write_.push_back(
+        next.effect == Effect::writes ||
+        std::any_of(next.control_inputs.begin(), next.control_inputs.end(), follows) ||
+        std::any_of(next.inputs.begin(), next.inputs.end(),
+                    [&](Output x) { return follows(x.node); }));
+  }
+  return follows_write_[node.id];
 }
 
 Node* Emitter::group() {
@@ -179,6 +184,13 @@ Value Emitter::stand_in(const Item& item, const Type& type) {
   Node* node = add(*item.gap->op, {item.value.output()}, item.gap->attrs, item.gap->name);
   node->outputs = {type.without_content()};
   return Value(node->output());
+}
+
+Value filler(Graph& graph, const Type& type) {
+  if (type.array_depth > 0) return array_new(graph, type.dtype, 0, {});
+  Shape empty = type.shape.has_rank() ? type.shape : Shape();
+  for (int axis = 0; axis < empty.rank(); ++axis) empty[axis] = 0;
+  return graph.constant(Tensor::zeros(type.dtype, empty));
 }
 
 Value truth_of(const Value& x) {

@@ -11,8 +11,8 @@
 
 namespace runnel::internal {
 
-/// An output of one of TensorFlow's nodes. A TensorArray's handle is an empty item, as its flow
-/// carries the whole array.
+/// An output of one of TensorFlow's nodes. An optional with no value is an empty item, and so is a
+/// TensorArray's handle, as its flow carries the whole array.
 struct Item {
   Item() = default;
   Item(Value value) : value(std::move(value)) {}
@@ -52,6 +52,8 @@ class Emitter {
 
   /// Makes the nodes that follow wait for `node`, unless that is null or can make no difference.
   void wait_for(Node* node);
+  /// Whether the node, or any that it needs, writes or asserts.
+  bool follows_write(const Node& node);
   /// A node that waits for all of the open control dependencies, or null if there are none.
   Node* group();
 
@@ -91,7 +93,11 @@ class Emitter {
   Value reach(const Value& value);
 
   absl::flat_hash_map<const Node*, int> last_write_;
+  std::vector<bool> follows_write_;  // By id, as far as it has been asked.
 };
+
+/// What a branch gives in place of a value that only the other branch has.
+Value filler(Graph& graph, const Type& type);
 
 /// A condition as TensorFlow reads it: a scalar that is not zero, or any other tensor that is not
 /// empty.

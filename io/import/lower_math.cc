@@ -3,6 +3,7 @@
 #include "runnel/ops/basic.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/joining.h"
+#include "runnel/ops/layout.h"
 #include "runnel/ops/nn.h"
 #include "runnel/ops/reductions.h"
 #include "runnel/ops/segments.h"
@@ -101,6 +102,12 @@ Items lower_selu(const SourceNode& node) {
   return {kScale * where(x < 0, kAlpha * elu(x), x)};
 }
 
+// In float64, as the difference loses the digits of a small result.
+Items lower_erfc(const SourceNode& node) {
+  const Value x = node.input(0);
+  return {cast(1 - erf(cast(x, float64)), x.dtype())};
+}
+
 Items lower_softsign(const SourceNode& node) {
   const Value x = node.input(0);
   return {x / (abs(x) + 1)};
@@ -119,8 +126,10 @@ Items lower_bias_add_grad(const SourceNode& node) {
 
 // Composed, so that its arithmetic fuses with its neighbours'.
 Items lower_batch_norm(const SourceNode& node) {
-  require_channels_last(node);
-  const Value x = ensure_shape(node.input(0), Shape::of_rank(4));
+  const bool channels_first = node.attr("data_format").s() == "NCHW";
+  if (!channels_first) require_channels_last(node);
+  Value x = ensure_shape(node.input(0), Shape::of_rank(4));
+  if (channels_first) x = transpose(x, {0, 2, 3, 1});
   Value mean = stop_gradient(node.input(3)), variance = stop_gradient(node.input(4));
   Value running_mean = mean, running_variance = variance;
   if (node.attr("is_training").b()) {
@@ -137,8 +146,9 @@ Items lower_batch_norm(const SourceNode& node) {
     running_variance = blend(running_variance, variance * count / maximum(count - 1, 1));
   }
   const double epsilon = node.attr("epsilon").f();
-  Items outputs = {batch_normalization(x, mean, variance, node.input(2), node.input(1), epsilon),
-                   running_mean, running_variance, mean, variance};
+  const Value y = batch_normalization(x, mean, variance, node.input(2), node.input(1), epsilon);
+  Items outputs = {channels_first ? transpose(y, {0, 3, 1, 2}) : y, running_mean, running_variance,
+                   mean, variance};
   if (node.op() == "FusedBatchNormV3") outputs.emplace_back(node.graph.constant(0.f));
   return outputs;
 }
@@ -157,6 +167,7 @@ constexpr Lowering kLowerings[] = {
      [](Source n) -> Items { return {clip_by_value(n.input(0), n.input(1), n.input(2))}; }},
     {"Div", lower_div},
     {"EluGrad", lower_elu_grad},
+    {"Erfc", lower_erfc},
     {"FusedBatchNorm", lower_batch_norm},
     {"FusedBatchNormV2", lower_batch_norm},
     {"FusedBatchNormV3", lower_batch_norm},

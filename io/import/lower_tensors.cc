@@ -8,6 +8,7 @@
 #include "runnel/ops/gather.h"
 #include "runnel/ops/joining.h"
 #include "runnel/ops/reductions.h"
+#include "runnel/ops/selection.h"
 #include "runnel/ops/shapes.h"
 
 namespace runnel::internal {
@@ -83,16 +84,35 @@ Items lower_top_k(const SourceNode& node) {
   return node.add("TopKV2", {node.input(0), k}, {{"index_type", int32}});
 }
 
+Items lower_list_diff(const SourceNode& node) {
+  const Value x = ensure_shape(node.input(0), {unknown}),
+              y = ensure_shape(node.input(1), {unknown});
+  const Value kept = reshape(where(reduce_all(not_equal(expand_dims(x, 1), y), 1)), {-1});
+  return {gather(x, kept), cast(kept, node.dtype("out_idx"))};
+}
+
+// TensorFlow 2 wraps each value that a cond's gradient needs of a branch in an optional, and has
+// the other branch give none. Here the optional is the value itself, or an empty item.
+Items lower_optional(const SourceNode& node) {
+  if (node.input_count() != 1 || node.output_types().size() != 1) refuse_feature("several values");
+  if (!node.item(0).value) fail("The optional has no value.");
+  return {node.emitter.pass_on(node.item(0))};
+}
+
 constexpr Lowering kLowerings[] = {
     {"Concat", lower_concat},
     {"ConcatOffset", lower_concat_offset},
     {"Const", lower_const},
     {"Gather", lower_gather},
+    {"ListDiff", lower_list_diff},
     {"Merge",
      [](const SourceNode& n) -> Items {
        return {lower_to_identity(n)[0], n.graph.constant(0)};
      }},
     {"OnesLike", [](const SourceNode& n) -> Items { return {ones_like(n.input(0))}; }},
+    {"OptionalFromValue", lower_optional},
+    {"OptionalGetValue", lower_optional},
+    {"OptionalNone", [](const SourceNode&) { return Items(1); }},
     {"Placeholder", lower_placeholder},
     {"PlaceholderV2", lower_placeholder},
     {"PreventGradient", lower_to_identity},

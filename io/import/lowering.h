@@ -37,6 +37,9 @@ class SourceNode {
   int input_count() const { return static_cast<int>(inputs_.size()); }
   std::vector<proto::DataType> output_types() const;
 
+  /// An input of any kind but a gap.
+  const Item& item(int i) const;
+
   // Each of these throws if the input is of another kind.
 
   Value input(int i) const;
@@ -67,7 +70,6 @@ class SourceNode {
   Graph& graph;
 
  private:
-  const Item& item(int i) const;
   void require_declared_type(int i, DType actual) const;
 
   const proto::NodeDef& node_;

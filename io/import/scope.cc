@@ -16,7 +16,7 @@ void require_declared_outputs(const Items& outputs, const std::vector<proto::Dat
   for (size_t i = 0; i < types.size(); ++i) {
     const Value& value = outputs[i].value;
     if (outputs[i].is_data() && value.is_dense() && types[i] != proto::DT_INVALID &&
-        from_proto(types[i]) != value.dtype()) {
+        types[i] != proto::DT_VARIANT && from_proto(types[i]) != value.dtype()) {
       fail("Output ", i, " is ", value.dtype(), ", but the node says ", from_proto(types[i]), ".");
     }
   }

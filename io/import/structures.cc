@@ -64,6 +64,7 @@ void add_results(Emitter& emitter, const std::array<Block*, 2>& blocks, std::arr
       leader.is_data() ? std::optional(leader.value.output().type()) : std::nullopt;
   for (const int i : {0, 1}) {
     const BlockScope inside(emitter.state, blocks[i]);
+    if (type && !pair[i].value) pair[i] = filler(emitter.graph, *type);
     if (!type && pair[i].gap == nullptr) {
       pair[i] = emitter.unsupported("If [choosing between resources]", {pair[i]}, name);
     }
