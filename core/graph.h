@@ -18,6 +18,12 @@ struct GraphState;
 /// Builds a variable's first value. See ops/initializers.h.
 using Initializer = std::function<Value(Graph&, const Shape&, DType)>;
 
+/// A function that builds a value. Unlike a plain `std::function`, it is not made from a literal 0.
+struct ValueBuilder : std::function<Value()> {
+  template <std::invocable Function>
+  ValueBuilder(Function build) : std::function<Value()>(std::move(build)) {}
+};
+
 struct VariableOptions {
   /// For a variable made from a shape and an initializer; others have their first value's type.
   DType dtype = float32;
@@ -61,7 +67,7 @@ class Graph {
   Variable variable(const std::string& name, const Shape& shape, const Initializer& initializer,
                     VariableOptions options = {}, SourceLine line = SourceLine::here());
   /// The same, with a function that builds the first value.
-  Variable variable(const std::string& name, const std::function<Value()>& initial_value,
+  Variable variable(const std::string& name, const ValueBuilder& initial_value,
                     VariableOptions options = {}, SourceLine line = SourceLine::here());
   /// The same, with a first value, which must not come from inside a loop or a cond.
   Variable variable(const std::string& name, const Operand& initial_value,

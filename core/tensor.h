@@ -20,9 +20,6 @@ namespace runnel {
 ///
 /// A lone number is stored inside the object, so a span of it lives only as long as that object.
 class Tensor {
-  template <class T>
-  using List = std::initializer_list<T>;
-
  public:
   /// No tensor at all: `has_value()` is false.
   Tensor() = default;
@@ -36,17 +33,21 @@ class Tensor {
 
   /// From nested braces, such as `{{1.f, 2.f}, {3.f, 4.f}}`. Throws if the rows are uneven.
   template <Element T>
-  Tensor(List<T> values) : Tensor(std::vector<T>(values)) {}
+  Tensor(std::initializer_list<T> values) : Tensor(std::vector<T>(values)) {}
   template <Element T>
-  Tensor(List<List<T>> rows) : Tensor(stacked(std::vector<Tensor>(rows.begin(), rows.end()))) {}
-  template <Element T>
-  Tensor(List<List<List<T>>> rows)
+  Tensor(std::initializer_list<std::initializer_list<T>> rows)
       : Tensor(stacked(std::vector<Tensor>(rows.begin(), rows.end()))) {}
   template <Element T>
-  Tensor(List<List<List<List<T>>>> rows)
+  Tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> rows)
       : Tensor(stacked(std::vector<Tensor>(rows.begin(), rows.end()))) {}
-  Tensor(List<const char*> texts) : Tensor(std::vector<std::string>(texts.begin(), texts.end())) {}
-  Tensor(List<List<const char*>> rows)
+  template <Element T>
+  Tensor(
+      std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<T>>>>
+          rows)
+      : Tensor(stacked(std::vector<Tensor>(rows.begin(), rows.end()))) {}
+  Tensor(std::initializer_list<const char*> texts)
+      : Tensor(std::vector<std::string>(texts.begin(), texts.end())) {}
+  Tensor(std::initializer_list<std::initializer_list<const char*>> rows)
       : Tensor(stacked(std::vector<Tensor>(rows.begin(), rows.end()))) {}
 
   /// A copy of a vector, with one axis or with the given shape.

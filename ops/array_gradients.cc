@@ -25,8 +25,9 @@ Kernel bind_zeros(const Node& node, Resources& /*resources*/) {
 }
 
 void compute_add(KernelContext& context) {
-  const Tensor term = context.input(1);
   Tensor sum = context.take(0);
+  Tensor term = context.take(1);
+  if (Array::of(sum).size() < Array::of(term).size()) std::swap(sum, term);
   Array::edit(context.device(), sum).accumulate(context.device(), Array::of(term));
   context.output() = std::move(sum);
 }

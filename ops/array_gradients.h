@@ -11,7 +11,7 @@ extern const OpDef kArrayZeros, kArrayAdd;
 
 /// An empty gradient for an array of this type.
 Value zero_gradient_array(Graph& graph, const Type& type);
-/// In place if nothing else needs `a`, at the cost of `b`'s length.
+/// Adds the shorter to the longer, in place if nothing else needs that.
 Value array_add(const Value& a, const Value& b);
 
 }  // namespace runnel::internal

@@ -117,7 +117,7 @@ Variable Graph::variable(const std::string& name, const Shape& shape,
       options.trainable);
 }
 
-Variable Graph::variable(const std::string& name, const std::function<Value()>& initial_value,
+Variable Graph::variable(const std::string& name, const ValueBuilder& initial_value,
                          VariableOptions options, SourceLine line) {
   state_->set_line(line);
   return make_variable(

@@ -1,0 +1,148 @@
+#include <cmath>
+#include <limits>
+
+#include "runnel/runnel.h"
+#include "tests/testing.h"
+
+namespace runnel::testing {
+namespace {
+
+constexpr float kInf = std::numeric_limits<float>::infinity();
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+using Unary = Value (*)(const Operand&);
+using Binary = Value (*)(const Operand&, const Operand&);
+
+struct Reference {
+  const char* name;
+  Unary op;
+  double (*plain)(double);
+};
+
+const Reference kFunctions[] = {
+    {"negative", negative, [](double x) { return -x; }},
+    {"abs", abs, std::fabs},
+    {"square", square, [](double x) { return x * x; }},
+    {"reciprocal", reciprocal, [](double x) { return 1 / x; }},
+    {"sqrt", sqrt, std::sqrt},
+    {"rsqrt", rsqrt, [](double x) { return 1 / std::sqrt(x); }},
+    {"exp", exp, std::exp},
+    {"log", log, std::log},
+    {"log1p", log1p, std::log1p},
+    {"sin", sin, std::sin},
+    {"cos", cos, std::cos},
+    {"erf", erf, std::erf},
+    {"tanh", tanh, std::tanh},
+    {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
+    {"relu", relu, [](double x) { return x < 0 ? 0 : x; }},
+    {"relu6", relu6, [](double x) { return x < 0 ? 0 : std::min(x, 6.0); }},
+    {"elu", elu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
+    {"softplus", softplus, [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); }},
+    {"swish", swish, [](double x) { return x * (1 / (1 + std::exp(-x))); }},
+};
+
+TEST(Elementwise, FunctionsMatchPlainOnes) {
+  std::vector<float> points = random_tensor(float32, {101}, 1, -9, 9).to_vector<float>();
+  points.insert(points.end(), {-kInf, -100, -20, -1e-8F, 0, 1e-8F, 20, 100, kInf, kNan});
+  for (const Reference& function : kFunctions) {
+    std::vector<float> expected;
+    expected.reserve(points.size());
+    for (const float x : points) expected.push_back(static_cast<float>(function.plain(x)));
+    Inputs inputs;
+    EXPECT_TRUE(is_near(run(function.op(inputs.add(points)), inputs.feeds), expected))
+        << function.name;
+  }
+}
+
+TEST(Elementwise, FunctionsHaveTheirDerivatives) {
+  for (const Reference& function : kFunctions) {
+    EXPECT_TRUE(gradients_match([&](const auto& x) { return function.op(x[0]); },
+                                {random_tensor(float64, {2, 2}, 2, 0.5, 2)}))
+        << function.name;
+  }
+  EXPECT_TRUE(gradients_match(
+      [](const auto& x) {
+        return relu(x[0]) + elu(x[0]) * leaky_relu(x[0]) + abs(x[0]) + relu6(x[0]);
+      },
+      {Tensor({-2.0, -0.3, 7.0})}));
+}
+
+TEST(Elementwise, OperatorsHaveTheirDerivativesUnderBroadcasting) {
+  const Binary ops[] = {
+      add,     subtract, multiply,           divide,          pow,          floormod,
+      maximum, minimum,  squared_difference, multiply_no_nan, divide_no_nan};
+  for (const Binary op : ops) {
+    for (const Shape& other : {Shape{2, 1, 3}, Shape{2, 1}, Shape()}) {
+      EXPECT_TRUE(gradients_match(
+          [op](const auto& x) { return op(x[0], x[1]); },
+          {random_tensor(float64, {2, 1, 3}, 3, 0.8, 2), random_tensor(float64, other, 4, 0.8, 2)}))
+          << "op " << std::find(std::begin(ops), std::end(ops), op) - ops << " with " << other;
+    }
+  }
+  EXPECT_TRUE(gradients_match(
+      [](const auto& x) {
+        return where(x[0], x[1], add_n({x[2], x[2]}));
+      },
+      {Tensor({true, false}).reshaped({2, 1}), Tensor({1.0, 2.0, 3.0}), 0.5}));
+}
+
+TEST(Elementwise, BroadcastsAcrossTilesAndThreads) {
+  const Tensor a = random_tensor(int32, {7, 1, 9, 1}, 5, -99, 99);
+  const Tensor b = random_tensor(int32, {33, 1, 41}, 6, -99, 99);
+  Inputs inputs;
+  const Tensor difference = run(inputs.add(a) - inputs.add(b), inputs.feeds);
+  ASSERT_EQ(difference.shape(), (Shape{7, 33, 9, 41}));
+  for (int64_t i = 0; i < difference.size(); ++i) {
+    const int32_t x = a.values<int32_t>()[i / (33 * 9 * 41) * 9 + i / 41 % 9];
+    const int32_t y = b.values<int32_t>()[i / (9 * 41) % 33 * 41 + i % 41];
+    ASSERT_EQ(difference.values<int32_t>()[i], x - y) << i;
+  }
+}
+
+TEST(Elementwise, IntegersFloorWrapAndRefuseZero) {
+  constexpr int32_t lowest = std::numeric_limits<int32_t>::min();
+  Inputs inputs;
+  const Value x = inputs.add({7, -7, 7, lowest});
+  const Value y = inputs.add({2, 2, -2, -1});
+  EXPECT_EQ(run(floor_div(x, y), inputs.feeds), Tensor({3, -4, -4, lowest}));
+  EXPECT_EQ(run(x % y, inputs.feeds), Tensor({1, 1, -1, 0}));
+  EXPECT_EQ(run(x * y, inputs.feeds), Tensor({14, -14, -14, lowest}));
+  EXPECT_EQ(run(pow(y, 3), inputs.feeds), Tensor({8, 8, -8, -1}));
+  EXPECT_TRUE(
+      run_fails(x % 0, inputs.feeds, {"division by zero", "FloorMod", "elementwise_test.cc"}));
+  EXPECT_TRUE(run_fails(pow(x, y), inputs.feeds, {"negative integer powers"}));
+  EXPECT_TRUE(throws([&] { x / y; }, {"floor_div", "elementwise_test.cc"}));
+}
+
+TEST(Elementwise, NanSpreadsAndCastsAreDefined) {
+  Inputs inputs;
+  const Value x = inputs.add({kNan, -2.9F, 2.5F, 1e20F});
+  EXPECT_TRUE(is_near(run(maximum(0, x), inputs.feeds), {kNan, 0.F, 2.5F, 1e20F}));
+  EXPECT_TRUE(is_near(run(minimum(x, 0), inputs.feeds), {kNan, -2.9F, 0.F, 0.F}));
+  EXPECT_TRUE(is_near(run(sign(x), inputs.feeds), {kNan, -1.F, 1.F, 1.F}));
+  EXPECT_TRUE(is_near(run(round(x), inputs.feeds), {kNan, -3.F, 2.F, 1e20F}));
+  constexpr int32_t lowest = std::numeric_limits<int32_t>::min();
+  EXPECT_EQ(run(cast(x, int32), inputs.feeds), Tensor({lowest, -2, 2, lowest}));
+  EXPECT_EQ(run(is_nan(x) | ~(x < 3), inputs.feeds), Tensor({true, false, false, true}));
+}
+
+TEST(Elementwise, ComparesAndChoosesStrings) {
+  Inputs inputs;
+  const Value words = inputs.add({"a", "", "b"});
+  EXPECT_EQ(run(where(equal(words, ""), "-", words), inputs.feeds), Tensor({"a", "-", "b"}));
+}
+
+TEST(Elementwise, MistakesNameTheOpTheLineAndTheValues) {
+  Inputs inputs;
+  const Value known = inputs.graph.zeros({2, 3});
+  const std::string line = to_string("elementwise_test.cc:", __LINE__ + 1);
+  EXPECT_TRUE(throws([&] { known + Tensor({1.F, 2.F}); }, {"(2, 3)", "(2,)", "AddV2", line}));
+  EXPECT_TRUE(throws([&] { known* cast(known, float64); }, {"float32", "float64", "Mul", "cast"}));
+  EXPECT_TRUE(throws([&] { cast(known, int32) + 0.5; }, {"0.5", "int32"}));
+  const Value sum = known + inputs.add({1.F, 2.F});
+  EXPECT_TRUE(
+      run_fails(tanh(sum) * 2, inputs.feeds, {"(2, 3)", "(2,)", "AddV2", "elementwise_test.cc"}));
+}
+
+}  // namespace
+}  // namespace runnel::testing

@@ -1,0 +1,214 @@
+// Each pass does its job, and keeps the results of the unoptimised graph on random programs.
+#include <random>
+
+#include "runnel/runnel.h"
+#include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/plan.h"
+#include "runnel/runtime/program.h"
+#include "tests/testing.h"
+
+namespace runnel::testing {
+namespace {
+
+constexpr bool Passes::*kPasses[] = {&Passes::fold_constants,   &Passes::merge_duplicates,
+                                     &Passes::hoist_invariants, &Passes::tune_matmuls,
+                                     &Passes::fuse_elementwise, &Passes::overlap_loops};
+
+// Builds random programs on matrices of one shape, which may have an unknown number of rows.
+class RandomProgram {
+ public:
+  explicit RandomProgram(int seed) : bits_(seed) {
+    const int64_t rows = std::array{1, 3, 70}[pick(3)];
+    width_ = std::array{2, 6, 40}[pick(3)];
+    const auto input = [&](const Shape& shape, const Shape& partial) {
+      const Tensor content = random_tensor(float64, shape, pick(1000));
+      return sources.emplace_back(inputs.add(content, seed % 2 == 0 ? shape : partial));
+    };
+    pool_ = {input({rows, width_}, {unknown, width_}), input({rows, width_}, {unknown, width_})};
+    // With unknown sizes, the last of these makes a fused chain fall back on its members.
+    small_ = {input({width_}, {width_}), input({rows, 1}, {unknown, 1}), input({}, {}),
+              input({1, width_}, {unknown, width_})};
+    steps_ = input({3, rows, width_}, {3, unknown, width_});
+    weight_ =
+        inputs.graph.variable("weight", random_tensor(float64, {width_, width_}, seed, -0.3, 0.3));
+    sources.push_back(weight_);
+    index_ = inputs.add(1);
+  }
+
+  Value build(int depth = 0) {
+    const size_t outer = pool_.size();
+    for (int count = 2 + pick(6); count > 0; --count) pool_.push_back(next(depth));
+    Value result = tanh(pool_.back() + any());
+    pool_.resize(outer);
+    return result;
+  }
+
+  Inputs inputs;
+  Values sources;
+
+ private:
+  int pick(size_t count) { return static_cast<int>(bits_() % count); }
+  Value any() { return pool_[pool_.size() - 1 - pick(std::min<size_t>(pool_.size(), 5))]; }
+
+  Value next(int depth) {
+    const Value a = any();
+    const Value b = pool_[pick(pool_.size())];
+    const Value small = small_[pick(small_.size())];
+    switch (pick(depth < 2 ? 13 : 10)) {
+      case 0:
+        return sigmoid(a) * b;
+      case 1:
+        return a * small + 0.5;
+      case 2:
+        return where(small > 0, a, b);
+      case 3:
+        return matmul(a, weight_) + small;
+      case 4: {
+        const std::vector<Value> halves = split(a, 2, 1);
+        return concat({tanh(halves[1]), halves[0] * halves[1]}, -1);
+      }
+      case 5:
+        return a + gather(steps_, index_);
+      case 6:
+        return tanh(a) - tanh(a) * exp(inputs.graph.constant(0.5, float64));
+      case 7:
+        return a - reduce_mean(b, 1, {.keepdims = true});
+      case 8:
+        return matmul(b, tanh(weight_), {.transpose_b = true}) + a;
+      case 9:
+        return relu(add_n({a, b})) * sin(small * 2);
+      case 10:
+        return cond(
+            index_ > pick(2), [&] { return build(depth + 1); },
+            [&] { return pick(2) == 0 ? b : build(depth + 1); });
+      default:
+        return loop(a, b, depth);
+    }
+  }
+
+  Value loop(const Value& a, const Value& b, int depth) {
+    const int count = pick(4);
+    const auto [i, x, y] =
+        while_loop([&](Value i, Value, Value) { return i < count; },
+                   [&](Value i, Value x, Value y) {
+                     const internal::Override index(index_, i);
+                     pool_.insert(pool_.end(), {y, x});
+                     const Value next = build(depth + 1);
+                     pool_.resize(pool_.size() - 2);
+                     return std::tuple{i + 1, next, std::array{x, y, next}[pick(3)]};
+                   },
+                   std::tuple{0, a, b});
+    return pick(2) == 0 ? x : y;
+  }
+
+  std::mt19937 bits_;
+  int64_t width_;
+  std::vector<Value> pool_, small_;
+  Value steps_, index_;
+  Variable weight_;
+};
+
+TEST(Passes, KeepTheResultsOfRandomPrograms) {
+  for (int seed = 0; seed < 60; ++seed) {
+    RandomProgram program(seed);
+    Graph& graph = program.inputs.graph;
+    graph.on_warning(ignore_warning);
+    Values fetches = {program.build(), program.build()};
+    for (const Value& grad : gradients(fetches, program.sources)) {
+      if (grad) fetches.push_back(densify(grad));
+    }
+    const Value initializer = global_variables_initializer(graph);
+    const auto run_with = [&](const Passes& passes) {
+      Session session(graph, {.passes = passes});
+      EXPECT_TRUE(session.run(initializer).ok());
+      EXPECT_TRUE(session.run(fetches, program.inputs.feeds).ok());
+      return session.run(fetches, program.inputs.feeds).value();
+    };
+    const Results plain = run_with(Passes::none());
+    Passes one = Passes::none();
+    one.*kPasses[seed / 2 % std::size(kPasses)] = true;
+    for (const Passes& passes : {one, Passes()}) {
+      const Results tuned = run_with(passes);
+      for (size_t i = 0; i < fetches.size(); ++i) {
+        ASSERT_TRUE(is_near(tuned[i].tensor(), plain[i].tensor(), 1e-10))
+            << "seed " << seed << ", fetch " << i;
+      }
+    }
+  }
+}
+
+// The optimised program's ops in order, less its constants and parameters, with blocks in brackets
+// and a bar after what a body runs only once.
+std::string outline(const Block& block) {
+  std::string text;
+  for (int i = 0; i < std::ssize(block.nodes); ++i) {
+    const Node& node = *block.nodes[i];
+    if (node.op->name != "Const" && node.op->name != "Parameter")
+      text += to_string(node.op->name, " ");
+    if (!node.blocks.empty()) text += "[" + outline(*node.blocks.back()) + "] ";
+    if (node.find_attr<bool>(internal::kBesideNext) != nullptr) text += "& ";
+    if (i + 1 == block.hoisted) text += "| ";
+  }
+  return text;
+}
+
+std::string outline(const Value& fetch, const Value& fed, bool Passes::*pass) {
+  Passes passes = Passes::none();
+  passes.*pass = true;
+  const internal::Request request = {{{fed.output(), fed.output().type()}}, {fetch.output()}, {}};
+  return outline(
+      *internal::optimize(internal::extract_program(fetch.graph(), request), passes)->state().root);
+}
+
+TEST(Passes, EachDoesItsJob) {
+  Graph graph;
+  const Value x = graph.placeholder("x", float32, {unknown, 4});
+  const auto twice = [](const Value& start, const std::function<Value(Value)>& step) {
+    return while_loop([](Value) { return true; }, step, start, {.maximum_iterations = 2});
+  };
+  EXPECT_EQ(outline(identity(x) * exp(cast(dim(x, 1), float32)), x, &Passes::fold_constants),
+            "Mul ");
+  EXPECT_EQ(outline((x + 1) * (x + 1), x, &Passes::merge_duplicates), "AddV2 Mul ");
+  EXPECT_EQ(outline(twice(x,
+                          [&](Value h) {
+                            const Value t = tanh(h);
+                            return t + exp(x);
+                          }),
+                    x, &Passes::hoist_invariants),
+            "While [Exp | Tanh AddV2 ] ");
+  const Value first = exp(twice(x, [](Value h) { return -h; }));
+  EXPECT_EQ(
+      outline(first + twice(abs(x), [](Value h) { return tanh(h); }), x, &Passes::overlap_loops),
+      "Abs While [Neg ] & While [Tanh ] Exp AddV2 ");
+  const std::vector<Value> gates = split(x + Tensor({1.F, 2.F, 3.F, 4.F}), 2, 1);
+  EXPECT_EQ(
+      outline(reduce_sum(sigmoid(gates[0]) * tanh(gates[1]), 0), x, &Passes::fuse_elementwise),
+      "Fused Sum ");
+}
+
+TEST(Passes, AFusedChainStoresOnlyItsResult) {
+  Inputs inputs;
+  const Value x = inputs.add(random_tensor(float32, {4096, 64}, 1));
+  const Value y = tanh(x) * sigmoid(x) + exp(x) * inputs.add(random_tensor(float32, {64}, 2));
+  const Results fused = Session(inputs.graph).run(y, inputs.feeds).value();
+  const Results plain =
+      Session(inputs.graph, {.passes = Passes::none()}).run(y, inputs.feeds).value();
+  EXPECT_EQ(fused[0].tensor(), plain[0].tensor());
+  EXPECT_LT(fused.peak_bytes(), plain.peak_bytes() * 0.6);
+}
+
+TEST(Passes, KeepEffectsAndAddNoErrors) {
+  Inputs inputs;
+  Graph& graph = inputs.graph;
+  const Variable v = graph.variable("v", 1);
+  const Value before = v + 0;
+  const Value folded = size(assign_add(v, 1));
+  EXPECT_EQ(run(before + folded + (v + 0) * 10), Tensor(22));
+  const Value never = cond(
+      inputs.add(false), [&] { return floor_div(graph.constant(1), 0); }, [] { return 5; });
+  EXPECT_EQ(run(never, inputs.feeds), Tensor(5));
+  EXPECT_NE(run(random_uniform(graph, {}) - random_uniform(graph, {})), Tensor(0.F));
+}
+
+}  // namespace
+}  // namespace runnel::testing

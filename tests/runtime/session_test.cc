@@ -1,0 +1,168 @@
+#include <thread>
+
+#include "runnel/ops/add_op.h"
+#include "runnel/ops/backward.h"
+#include "runnel/runnel.h"
+#include "tests/testing.h"
+
+namespace runnel::testing {
+namespace {
+
+TEST(Session, RunsOnlyWhatIsFetchedAndSurvivesErrors) {
+  Graph graph;
+  const std::string line = to_string("session_test.cc:", __LINE__ + 1);
+  const Value x = graph.placeholder("x", float32, {unknown, 2});
+  const Value index = graph.placeholder("index", int32, {});
+  const Value row = gather(x, index);
+  const Tensor rows = {{1.F, 2.F}, {3.F, 4.F}};
+  Session session(graph);
+  const auto error = [&](const std::vector<Feed>& feeds) {
+    return session.run(row, feeds).status().ToString();
+  };
+  EXPECT_TRUE(mentions(
+      error({}), {"INVALID_ARGUMENT", "feed a value for placeholder tensor 'x'", "'index'", line}));
+  EXPECT_TRUE(
+      mentions(error({{x, Tensor({1.F})}, {index, 0}}), {"(1,)", "(None, 2)", "x:0", line}));
+  EXPECT_TRUE(mentions(error({{x, rows}, {index, 0.5}}), {"0.5", "float64", "int32", "index:0"}));
+  EXPECT_TRUE(
+      mentions(error({{x, rows}, {index, 5}}), {"5", "[0, 2)", "GatherV2", "session_test.cc"}));
+  EXPECT_TRUE(mentions(error({{x, rows}, {x, rows}}), {"more than once"}));
+  EXPECT_EQ(session.run(row, {{x, rows}, {index, 1}}).value()[0].tensor(), Tensor({3.F, 4.F}));
+  EXPECT_EQ(session.run(index + 1, {{index, 1}}).value()[0].scalar<int32_t>(), 2);
+  Graph other;
+  EXPECT_TRUE(mentions(session.run(other.constant(1)).status().ToString(), {"another Graph"}));
+}
+
+TEST(Session, RefusesASparseValueForADensePlaceholder) {
+  Graph graph;
+  const Value x = graph.placeholder("x", float32);
+  EXPECT_TRUE(run_fails(
+      x, {{x, SparseTensor(Tensor({0}).reshaped({1, 1}), {1.F}, {2})}},
+      {"Failed to convert elements of SparseTensor(", "sparse_to_dense", "session_test.cc"}));
+}
+
+TEST(Session, FeedingAValueCancelsWhatWasInferredFromIt) {
+  Graph graph;
+  const Value sizes = graph.constant({2, 3});
+  const Value matrix = reshape(range(graph.constant(6)), sizes);
+  const Value count = std::get<1>(while_loop([&](Value i, Value) { return i < dim(matrix, 0); },
+                                             [](Value i, Value n) {
+                                               return std::tuple{i + 1, n + 1};
+                                             },
+                                             std::tuple{graph.constant(0), 0}));
+  const Value fallback = placeholder_with_default(sizes, {2});
+  Session session(graph);
+  EXPECT_EQ(session.run(count).value()[0].scalar<int32_t>(), 2);
+  EXPECT_EQ(session.run(count, {{sizes, Tensor({6, 1})}}).value()[0].scalar<int32_t>(), 6);
+  EXPECT_EQ(session.run(count, {{matrix, Tensor({1, 2, 3})}}).value()[0].scalar<int32_t>(), 3);
+  EXPECT_EQ(session.run(fallback).value()[0].tensor(), Tensor({2, 3}));
+  EXPECT_FALSE(session.run(fallback, {{fallback, Tensor({1})}}).ok());
+}
+
+TEST(Session, RefusesAFeedThatBreaksWhatGradientsAssume) {
+  Graph graph;
+  const Value x = graph.constant({1.0, 2.0});
+  const Value grad = gradients(x * graph.constant({3.0, 4.0}), x)[0];
+  const Value checked = grad + x;
+  EXPECT_TRUE(run_fails(checked, {{x, Tensor({1.F})}}, {"(1,)", "(2,)", "gradients"}));
+}
+
+TEST(Session, GivesTheSameBitsForAnyNumberOfThreads) {
+  Graph graph;
+  const Value x = graph.constant(random_tensor(float32, {70, 6, 96}, 1));
+  LSTMCell forward(80);
+  GRUCell backward(80);
+  const auto rnn = bidirectional_dynamic_rnn(forward, backward, x);
+  const Value loss = reduce_mean(softmax(rnn.forward.outputs) * rnn.backward.outputs);
+  Values fetches = gradients(loss, graph.trainable_variables());
+  fetches.push_back(loss);
+  std::vector<Results> results;
+  for (const int threads : {1, 2, 5}) {
+    Session session(graph, {.threads = threads});
+    ASSERT_TRUE(session.run(global_variables_initializer(graph)).ok());
+    results.push_back(session.run(fetches).value());
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      EXPECT_EQ(results.back()[i].tensor(), results[0][i].tensor()) << threads << " threads";
+    }
+  }
+}
+
+TEST(Session, ServesManyThreadsAtOnce) {
+  Graph graph;
+  const Variable calls = graph.variable("calls", 0);
+  const Value n = graph.placeholder("n", int32, {});
+  const Value sum = reduce_sum(map_fn([](Value i) { return i * 2; }, range(n)));
+  const Value counted = assign_add(calls, 1);
+  Session session(graph);
+  ASSERT_TRUE(session.run(calls.initializer()).ok());
+  std::vector<std::thread> callers;
+  for (int size = 1; size <= 4; ++size) {
+    callers.emplace_back([&, size] {
+      for (int run = 0; run < 100; ++run) {
+        EXPECT_EQ(session.run({sum, counted}, {{n, size}}).value()[0].scalar<int32_t>(),
+                  size * (size - 1));
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  EXPECT_EQ(session.run(calls).value()[0].scalar<int32_t>(), 400);
+}
+
+TEST(Session, ResultsOutliveIt) {
+  Graph graph;
+  const Tensor kept = Session(graph).run(random_uniform(graph, {1000}, 1, 2)).value()[0].tensor();
+  EXPECT_GE(kept.values<float>()[999], 1);
+}
+
+TEST(Session, ReportsMemoryThatItCannotHave) {
+  Inputs inputs;
+  const Value huge = inputs.graph.zeros({inputs.add(1 << 20), 1 << 20});
+  EXPECT_TRUE(run_fails(huge, inputs.feeds, {"Out of memory", "Fill"},
+                        absl::StatusCode::kResourceExhausted));
+}
+
+TEST(Session, RunsAndDifferentiatesALongChain) {
+  Inputs inputs;
+  const Value x = inputs.add({1.F, 2.F}, {2});
+  Value y = x;
+  for (int i = 0; i < 5001; ++i) y = -y;
+  EXPECT_EQ(run(gradients(y * x, x)[0], inputs.feeds), Tensor({-2.F, -4.F}));
+}
+
+// A user's own op, with a gradient rule that is wrong on purpose unless `factor` is 3.
+const OpDef kCube = {.name = "Cube",
+                     .infer =
+                         [](const Node& node) {
+                           return Types{{node.input(0).dtype, node.input(0).shape}};
+                         },
+                     .compute =
+                         [](KernelContext& context) {
+                           context.output() = context.device().own(context.take(0));
+                           for (double& x : context.output().mutable_values<double>())
+                             x = x * x * x;
+                         },
+                     .gradient =
+                         [](Backward& backward) {
+                           backward.add(0, backward.grad() *
+                                               backward.node().attr<double>("factor") *
+                                               square(backward.input(0)));
+                         }};
+
+TEST(GradientChecker, TellsARightRuleFromAWrongOne) {
+  Graph graph;
+  const Variable v = graph.variable("v", Tensor({0.1, 2.0, 0.5}));
+  Session session(graph);
+  ASSERT_TRUE(session.run(v.initializer()).ok());
+  const auto check = [&](double factor) {
+    return check_gradients(session, add_op(kCube, {gather(v, {1, 1, 2})}, {{"factor", factor}}), v)
+        .value();
+  };
+  EXPECT_LT(check(3).error, 1e-8);
+  const GradientCheck wrong = check(2);
+  EXPECT_NEAR(wrong.error, 1.0 / 3, 1e-6);
+  EXPECT_EQ(wrong.element, 1);
+  EXPECT_EQ(session.run(v).value()[0].tensor(), Tensor({0.1, 2.0, 0.5}));
+}
+
+}  // namespace
+}  // namespace runnel::testing
