@@ -20,30 +20,31 @@ auto wrapping(T x) {
 inline constexpr auto kPlus = []<class T>(T a, T b) -> T { return wrapping(a) + wrapping(b); };
 inline constexpr auto kMinus = []<class T>(T a, T b) -> T { return wrapping(a) - wrapping(b); };
 inline constexpr auto kTimes = []<class T>(T a, T b) -> T { return wrapping(a) * wrapping(b); };
-inline constexpr auto kLarger = []<class T>(T a, T b) -> T { return (b > a) | (b != b) ? b : a; };
-inline constexpr auto kSmaller = []<class T>(T a, T b) -> T { return (b < a) | (b != b) ? b : a; };
+inline constexpr auto kLarger = []<class T>(T a, T b) -> T { return b > a || b != b ? b : a; };
+inline constexpr auto kSmaller = []<class T>(T a, T b) -> T { return b < a || b != b ? b : a; };
 
 /// Combines `count` numbers, in an order that depends on the count alone. `identity` changes
 /// nothing when it is combined.
 template <class T, class Combine>
 T fold(const T* numbers, int64_t count, T identity, Combine combine) {
-  // Separate running results, which the compiler keeps in SIMD registers.
-  constexpr int kWays = 32;
   T result = identity;
   int64_t i = 0;
-  if (count >= kWays) {
-    std::array<T, kWays> ways;
-    ways.fill(identity);
-    for (; i + kWays <= count; i += kWays) {
-#pragma GCC unroll 1
-      for (int way = 0; way < kWays; ++way) ways[way] = combine(ways[way], numbers[i + way]);
+  // Separate running results, which the compiler keeps in SIMD registers: 32, and then 8.
+  const auto advance = [&]<size_t kWays>(std::array<T, kWays>& ways, const T* next) {
+#pragma GCC unroll 4
+    for (size_t way = 0; way < kWays; ++way) ways[way] = combine(ways[way], next[way]);
+  };
+  if (count >= 8) {
+    std::array<T, 8> few;
+    few.fill(identity);
+    if (count >= 128) {
+      std::array<T, 32> many;
+      many.fill(identity);
+      for (; i + 32 <= count; i += 32) advance(many, numbers + i);
+      for (int way = 0; way < 32; way += 8) advance(few, many.data() + way);
     }
-#pragma GCC unroll 1
-    for (int way = 0; way < kWays / 4; ++way) {
-      ways[way] =
-          combine(combine(ways[way], ways[way + 8]), combine(ways[way + 16], ways[way + 24]));
-    }
-    for (int way = 0; way < kWays / 4; ++way) result = combine(result, ways[way]);
+    for (; i + 8 <= count; i += 8) advance(few, numbers + i);
+    for (int way = 0; way < 4; ++way) result = combine(result, combine(few[way], few[way + 4]));
   }
   for (; i < count; ++i) result = combine(result, numbers[i]);
   return result;

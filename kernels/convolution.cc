@@ -8,6 +8,9 @@
 namespace runnel::kernels {
 namespace {
 
+// Enough to repay reading the filters.
+constexpr int64_t kMostRowsInTile = 192;
+
 // The sizes of one group's product.
 struct Patches {
   Patches(const Slides& slides, const Shape& images, const Shape& filters)
@@ -20,7 +23,7 @@ struct Patches {
         depth(filters[0] * filters[1] * group_channels),
         outputs(filters[3]),
         group_outputs(outputs / groups),
-        rows_in_tile(std::clamp<int64_t>(65536 / depth / 24, 2, 16) * 24) {}
+        rows_in_tile(std::min(rows, kMostRowsInTile)) {}
 
   // Whether the images already are their patches.
   bool are_pixels() const {

@@ -72,22 +72,23 @@ void scatter(const Device& device, Tensor& table, const Tensor& indices, const T
   // Each part of the work has its own rows of the table, and takes the indices in order. So the
   // result is that of one thread.
   const int64_t parts = row_bytes >= 128 && indices.size() > kElementsWorthSharing / width ? 4 : 1;
-  device.parallel_for(parts, parts == 1 ? 1 : kElementsWorthSharing,
-                      [&](int64_t first, int64_t last) {
-                        // A batch of rows is on its way from memory before the first is changed.
-                        std::array<Move, 16> batch;
-                        size_t count = 0;
-                        for (int64_t i = 0; i < indices.size(); ++i) {
-                          const int64_t index = index_at(indices, i);
-                          const int64_t part = index & (parts - 1);
-                          if (index < 0 || part < first || part >= last) continue;
-                          prefetch_row(table.data() + index * row_bytes, row_bytes);
-                          batch[count++] = {index, i};
-                          if (count == batch.size())
-                            apply(table, rows, {batch.data(), std::exchange(count, 0)}, width);
-                        }
-                        apply(table, rows, {batch.data(), count}, width);
-                      });
+  const auto scatter_parts = [&](int64_t first, int64_t last) {
+    // A batch of rows is on its way from memory before the first is changed.
+    std::array<Move, 16> batch;
+    size_t count = 0;
+    for (int64_t i = 0; i < indices.size(); ++i) {
+      const int64_t index = index_at(indices, i);
+      const int64_t part = index & (parts - 1);
+      if (index < 0 || part < first || part >= last) continue;
+      prefetch_row(table.data() + index * row_bytes, row_bytes);
+      if (parts > 1 && rows.rank() > 0) prefetch_row(rows.data() + i * row_bytes, row_bytes);
+      batch[count++] = {index, i};
+      if (count == batch.size()) apply(table, rows, {batch.data(), std::exchange(count, 0)}, width);
+    }
+    apply(table, rows, {batch.data(), count}, width);
+  };
+  if (parts == 1) return scatter_parts(0, 1);
+  device.parallel_for(parts, kElementsWorthSharing, scatter_parts);
 }
 
 }  // namespace
