@@ -90,7 +90,7 @@ std::string usage() {
          "the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.\n\n"
          "examples:\n"
          "  pronounce runnel tensor gradient\n"
-         "  pronounce --layers 2 --units 192 --epochs 6\n";
+         "  pronounce --layers 2 --units 192 --dropout 0.1 --epochs 6\n";
   return text.str();
 }
 
