@@ -112,6 +112,10 @@ BENCHMARK(gather)->ArgName("rows")->Arg(1000)->Arg(1000000)->Unit(benchmark::kMi
 
 // CTC. An item is one frame of one sequence.
 
+rn::Tensor full_lengths(const rn::Tensor& logits) {
+  return std::vector<int64_t>(logits.dim(1), logits.dim(0));
+}
+
 void ctc_loss(State& state) {
   constexpr int64_t kBatch = 64;
   const int64_t frames = state.range(0);
@@ -122,7 +126,7 @@ void ctc_loss(State& state) {
     positions.insert(positions.end(), {i / labels, i % labels});
   const rn::Tensor indices(positions, {kBatch * labels, 2});
   const rn::Tensor values = ids_below(static_cast<int>(state.range(1) - 1), kBatch * labels);
-  const rn::Tensor lengths = std::vector<int64_t>(kBatch, frames);
+  const rn::Tensor lengths = full_lengths(logits);
   const Machine machine;
   for ([[maybe_unused]] auto _ : state) {
     benchmark::DoNotOptimize(
@@ -140,7 +144,7 @@ void beam_search(State& state) {
   constexpr int64_t kFrames = 200;
   constexpr int64_t kBatch = 8;
   const rn::Tensor logits = normal({kFrames, kBatch, state.range(0)}, 3);
-  const rn::Tensor lengths = std::vector<int64_t>(kBatch, kFrames);
+  const rn::Tensor lengths = full_lengths(logits);
   const Machine machine;
   for ([[maybe_unused]] auto _ : state) {
     benchmark::DoNotOptimize(

@@ -60,8 +60,9 @@ class Tuner {
 
   bool run() {
     bool has_absorbed = false;
-    for (size_t i = 0, count = state_.nodes.size(); i < count; ++i) {
-      Node& node = state_.nodes[i];
+    const int count_before = static_cast<int>(state_.nodes.size());  // The list grows meanwhile.
+    for (int id = 0; id < count_before; ++id) {
+      Node& node = state_.nodes[id];
       if (is_float_product(node)) {
         node.inputs.push_back(packed_operand(node));
         node.op = &kTunedMatMul;
