@@ -14,6 +14,7 @@
 #include "runnel/ops/segments.h"
 #include "runnel/ops/selection.h"
 #include "runnel/ops/shapes.h"
+#include "runnel/ops/slices.h"
 #include "runnel/ops/slicing.h"
 #include "runnel/ops/sparse_parts.h"
 
@@ -189,8 +190,13 @@ void pooling_gradient(Backward& b, Pooling pooling) {
     const Value sizes = maximum(unsorted_segment_sum(ones, ids, dim(grad, 0)), 1);
     grad = scale_rows(grad, pooling == Pooling::mean ? reciprocal(sizes) : rsqrt(sizes));
   }
-  const Value rows = subscript(shape_of(b.input(0), int64), {0});
-  b.add(0, unsorted_segment_sum(gather(grad, ids), b.input(1), rows));
+  const Value dense_shape = shape_of(b.input(0), int64);
+  const Value rows = gather(grad, ids);
+  if (const bool* sparse = b.node().find_attr<bool>("sparse_gradient"); sparse && *sparse) {
+    return b.add(0,
+                 indexed_slices(b.input(1), rows, dense_shape).with_origin({.gather = &b.node()}));
+  }
+  b.add(0, unsorted_segment_sum(rows, b.input(1), subscript(dense_shape, {0})));
 }
 
 template <Pooling pooling, bool counted>
