@@ -11,7 +11,8 @@ target_include_directories(runnel PUBLIC
   $<BUILD_INTERFACE:${RUNNEL_INCLUDE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(runnel
   PUBLIC absl::function_ref absl::status absl::statusor
-  PRIVATE absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings
+  PRIVATE absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format
+          absl::strings
           Threads::Threads $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # Renaming Eigen's namespace keeps our instantiations apart from those of a user's own Eigen, which
@@ -24,6 +25,12 @@ if(RUNNEL_NATIVE)
 endif()
 # A parent project with no build type would otherwise get kernels that are fifty times slower.
 target_compile_options(runnel PRIVATE $<$<CONFIG:>:-O3 -DNDEBUG>)
+
+# Parsing these is half the cost of a typical source.
+target_precompile_headers(runnel PRIVATE
+  <algorithm> <array> <cmath> <deque> <functional> <map> <memory> <mutex> <numeric> <optional> <span>
+  <sstream> <thread> <variant> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+  <absl/functional/function_ref.h> <absl/status/statusor.h>)
 
 # Adds the current folder's sources to `target`, and installs the headers listed after it.
 function(runnel_layer target)

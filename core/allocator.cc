@@ -117,7 +117,13 @@ void Allocator::recycle(Buffer* buffer) {
   if (last) delete this;
 }
 
+Allocator& Allocator::lane(size_t index) {
+  while (lanes_.size() <= index) lanes_.push_back(create());
+  return *lanes_[index];
+}
+
 void Allocator::begin_run() {
+  for (const Handle& lane : lanes_) lane->begin_run();
   const std::lock_guard guard(lock_);
   ++run_;
   live_bytes_ = 0;
@@ -125,12 +131,19 @@ void Allocator::begin_run() {
 }
 
 Allocator::Usage Allocator::end_run() {
+  Usage beside;
+  for (const Handle& lane : lanes_) {
+    const Usage usage = lane->end_run();
+    beside.peak_bytes += usage.peak_bytes;
+    beside.allocated_bytes += usage.allocated_bytes;
+  }
   const std::lock_guard guard(lock_);
   if (run_ % kRunsBetweenTrims == 0) free_classes_unused_since(run_ - kRunsBetweenTrims + 2);
-  return usage_;
+  return {usage_.peak_bytes + beside.peak_bytes, usage_.allocated_bytes + beside.allocated_bytes};
 }
 
 void Allocator::close() {
+  lanes_.clear();
   std::unique_lock guard(lock_);
   free_classes_unused_since(std::numeric_limits<int64_t>::max());
   closed_ = true;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "runnel/core/buffer.h"
 
@@ -43,6 +44,10 @@ class Allocator {
   Buffer* allocate(size_t bytes);
   void recycle(Buffer* buffer);
 
+  /// An allocator for work that runs beside this one's, so that two threads do not fight over one
+  /// lock. Its peak is added to this one's. Call it from the run's own thread.
+  Allocator& lane(size_t index);
+
   void begin_run();
   /// What was used since `begin_run`. Also frees the sizes that no recent run has asked for.
   Usage end_run();
@@ -64,6 +69,7 @@ class Allocator {
   int64_t live_bytes_ = 0;  // Relative to the start of the run.
   Usage usage_;
   bool closed_ = false;
+  std::vector<Handle> lanes_;
 };
 
 /// Lets a standard container draw on an `Allocator`, or on the heap if that is null.

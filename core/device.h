@@ -37,6 +37,7 @@ class Device {
               void (*finalize)(internal::Buffer&)) const;
 
   internal::Allocator* allocator() const { return allocator_; }
+  Device with_allocator(internal::Allocator* other) const { return {other, threads_}; }
 
  private:
   internal::Allocator* allocator_ = nullptr;

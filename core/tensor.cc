@@ -114,6 +114,8 @@ Tensor Tensor::rows(int64_t first, int64_t last) const {
 
 Tensor Tensor::clone() const { return Device().copy(*this); }
 
+void* Tensor::storage() { return mutable_data(); }
+
 void Tensor::require(DType dtype) const {
   if (!has_value()) fail("This tensor has no value.");
   if (dtype != this->dtype()) fail("Cannot read a ", this->dtype(), " tensor as ", dtype, ".");

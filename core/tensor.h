@@ -56,7 +56,7 @@ class Tensor {
   template <Element T>
   Tensor(const std::vector<T>& values, const Shape& shape)
       : Tensor(dtype_of<T>, checked(shape, values.size()), nullptr) {
-    std::copy(values.begin(), values.end(), mutable_data<T>());
+    std::copy(values.begin(), values.end(), static_cast<T*>(storage()));
   }
 
   /// Zeros, false or empty strings.
@@ -152,15 +152,18 @@ class Tensor {
     forget();
     if (old != nullptr) old->release();
   }
-  /// Becomes a scalar; the same as assigning one, but cheaper.
+  /// Becomes a scalar number or bool, and returns where to write it. Cheaper than assigning one.
+  std::byte* become_number(DType dtype) {
+    reset();
+    if (rank() != 0) fields_.shape = Shape();
+    fields_.size = 1;
+    fields_.dtype = dtype;
+    fields_.has_value = true;
+    return fields_.number;
+  }
   template <class T>
   void set_number(T value) {
-    reset();
-    fields_.shape = Shape();
-    fields_.size = 1;
-    fields_.dtype = dtype_of<T>;
-    fields_.has_value = true;
-    *mutable_data<T>() = value;
+    *reinterpret_cast<T*>(become_number(dtype_of<T>)) = value;
   }
 
  private:
@@ -184,6 +187,8 @@ class Tensor {
   static Tensor borrow(DType dtype, const void* data, const Shape& shape);
   static Shape checked(const Shape& shape, size_t elements);
   Tensor part(int64_t offset, const Shape& shape) const;
+  // Out of line, or GCC warns in users' code that a long vector may not fit the lone number.
+  void* storage();
   void require(DType dtype) const;
   void require_one_element() const;
   void forget() {

@@ -22,6 +22,8 @@ endforeach()
 if(RUNNEL_BUILD_TESTS)
   set_tests_properties(example_custom_cell PROPERTIES PASS_REGULAR_EXPRESSION
     "is from inside a control-flow construct.*custom_cell.cc.*-> \\(3, 20, 200\\)")
+  set_tests_properties(example_gather_in_loop PROPERTIES PASS_REGULAR_EXPRESSION
+    "Tensor of unknown shape.*gather_in_loop.cc.*same gradient:.gather: +Tensor")
   set_tests_properties(example_sparse_to_dense PROPERTIES PASS_REGULAR_EXPRESSION
     "Failed to convert elements of SparseTensor.*sparse_dense_matmul: .*\\[200\\]")
 endif()

@@ -28,6 +28,8 @@ class Array {
 
   int64_t size() const { return std::ssize(elements_); }
   const Rules& rules() const { return rules_; }
+  /// The element, or null if it was never written. Throws if the index is out of range.
+  const Tensor* find(int64_t index) const;
 
   // `expected` is what the caller knows of an element's shape; it makes unwritten elements zeros.
 
@@ -53,8 +55,6 @@ class Array {
   Array(const Rules& rules, internal::Allocator* allocator)
       : rules_(rules), elements_(internal::Pooled<Tensor>(allocator)) {}
 
-  /// The element, or null if it was never written. Throws if the index is out of range.
-  const Tensor* find(int64_t index) const;
   Shape shape_of_zeros(int64_t index, const Shape& expected) const;
 
   Rules rules_;

@@ -12,7 +12,7 @@ namespace {
 
 template <int arity>
 Kernel make_kernel(kernels::RowKernel row) {
-  return [row, scalar = Tensor::zeros(row.result, {})](KernelContext& context) {
+  return [row](KernelContext& context) {
     std::array<const std::byte*, arity> numbers;
     int ranks = 0;
     for (int i = 0; i < arity; ++i) {
@@ -20,8 +20,7 @@ Kernel make_kernel(kernels::RowKernel row) {
       numbers[i] = context.input(i).data();
     }
     if (ranks == 0 && row.result != string) {
-      context.output() = scalar;
-      return row.function(numbers.data(), context.output().mutable_data(), 1);
+      return row.function(numbers.data(), context.output().become_number(row.result), 1);
     }
     std::array<Tensor, arity> operands;
     for (int i = 0; i < arity; ++i) operands[i] = context.take(i);

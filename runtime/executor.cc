@@ -10,6 +10,9 @@ namespace {
 
 using kernels::Array;
 
+// Loops that run side by side share this many allocators, besides the run's own.
+constexpr size_t kLanes = 7;
+
 class Executor {
  public:
   Executor(Tensor* slots, const Device& device) : slots_(slots), device_(device) {}
@@ -96,10 +99,14 @@ class Executor {
   void run_loops(const std::vector<LoopPlan>& loops) const {
     for (const LoopPlan& loop : loops) transfer(loop.entries);
     if (loops.size() == 1) return run_loop(loops[0]);
+    Allocator& allocator = *device_.allocator();
+    allocator.lane(std::min(loops.size() - 2, kLanes - 1));  // Made now, on this thread.
     const int64_t cost_of_a_tile = std::numeric_limits<int32_t>::max();
     device_.parallel_for(std::ssize(loops), cost_of_a_tile, [&](int64_t loop, int64_t /*end*/) {
       try {
-        run_loop(loops[loop]);
+        const Device device =
+            device_.with_allocator(loop == 0 ? &allocator : &allocator.lane((loop - 1) % kLanes));
+        Executor(slots_, device).run_loop(loops[loop]);
       } catch (...) {
         blame(*loops[loop].node);
       }

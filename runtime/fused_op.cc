@@ -5,15 +5,11 @@
 #include "runnel/ops/basic_ops.h"
 #include "runnel/ops/elementwise_op.h"
 #include "runnel/ops/op_lists.h"
+#include "runnel/runtime/passes/rewriter.h"
 #include "runnel/runtime/row_pass.h"
 
 namespace runnel::internal {
 namespace {
-
-// Compares definitions rather than names, which a user's op may share.
-bool is_op(const Node& node, std::string_view name, OpList family) {
-  return node.op->name == name && std::find(family.begin(), family.end(), node.op) != family.end();
-}
 
 void run_one_by_one(const Chain& chain, const std::vector<Kernel>& kernels,
                     KernelContext& context) {

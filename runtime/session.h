@@ -11,16 +11,21 @@
 
 namespace runnel {
 
+class Profiler;
+
 /// The optimisations applied when a plan is made. None changes a result by more than rounding.
 struct Passes {
   bool fold_constants = true;
   bool merge_duplicates = true;
+  bool sink_gathers = true;
   bool hoist_invariants = true;
+  bool batch_matmuls = true;
   bool tune_matmuls = true;
+  bool scalar_loops = true;
   bool fuse_elementwise = true;
   bool overlap_loops = true;
 
-  static Passes none() { return {false, false, false, false, false, false}; }
+  static Passes none() { return {false, false, false, false, false, false, false, false, false}; }
 };
 
 struct SessionOptions {
@@ -28,6 +33,8 @@ struct SessionOptions {
   /// the same bits for any number.
   int threads = 0;
   Passes passes = {};
+  /// If given, it measures every kernel that the session runs. It must outlive the session.
+  Profiler* profiler = nullptr;
 };
 
 /// Data for a placeholder, or for any other value outside loops and conds.

@@ -10,8 +10,11 @@ std::unique_ptr<Graph> optimize(std::unique_ptr<Graph> program, const Passes& pa
   };
   apply(passes.fold_constants, fold_constants);
   apply(passes.merge_duplicates, merge_duplicates);
+  apply(passes.sink_gathers, sink_gathers);
   if (passes.hoist_invariants) hoist_invariants(*program);
+  apply(passes.batch_matmuls, batch_matmuls);
   apply(passes.tune_matmuls, tune_matmuls);
+  if (passes.scalar_loops) scalar_loops(*program);
   if (passes.overlap_loops) overlap_loops(*program);
   if (passes.fuse_elementwise) fuse_elementwise(*program);
   return program;

@@ -12,7 +12,8 @@ namespace {
 
 constexpr bool Passes::*kPasses[] = {&Passes::fold_constants,   &Passes::merge_duplicates,
                                      &Passes::hoist_invariants, &Passes::tune_matmuls,
-                                     &Passes::fuse_elementwise, &Passes::overlap_loops};
+                                     &Passes::fuse_elementwise, &Passes::overlap_loops,
+                                     &Passes::batch_matmuls,    &Passes::sink_gathers};
 
 // Builds random programs on matrices of one shape, which may have an unknown number of rows.
 class RandomProgram {
@@ -68,7 +69,8 @@ class RandomProgram {
         return concat({tanh(halves[1]), halves[0] * halves[1]}, -1);
       }
       case 5:
-        return a + gather(steps_, index_);
+        if (pick(2) == 0) return a + gather(steps_, index_);
+        return matmul(concat({gather(steps_, index_), a}, 1), concat({weight_, -weight_}, 0));
       case 6:
         return tanh(a) - tanh(a) * exp(inputs.graph.constant(0.5, float64));
       case 7:
@@ -109,7 +111,7 @@ class RandomProgram {
 };
 
 TEST(Passes, KeepTheResultsOfRandomPrograms) {
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 64; ++seed) {
     RandomProgram program(seed);
     Graph& graph = program.inputs.graph;
     graph.on_warning(ignore_warning);
@@ -184,6 +186,57 @@ TEST(Passes, EachDoesItsJob) {
   EXPECT_EQ(
       outline(reduce_sum(sigmoid(gates[0]) * tanh(gates[1]), 0), x, &Passes::fuse_elementwise),
       "Fused Sum ");
+}
+
+TEST(Passes, BatchedProductsCoverOnlyStepsThatExist) {
+  for (const int batch : {1, 7, 100}) {
+    Inputs inputs;
+    Graph& graph = inputs.graph;
+    const Value x = inputs.add(random_tensor(float32, {110, batch, 3}, 1));
+    const Value weight = graph.constant(random_tensor(float32, {5, 2}, 2, -0.5, 0.5));
+    const TensorArray rows = TensorArray(graph, float32, 120, {.infer_shape = false})
+                                 .unstack(x)
+                                 .write(110, graph.ones({4}));
+    const auto last_state = [&](int steps) {
+      const auto step = [&](Value i, Value h) {
+        return std::tuple{i + 1, tanh(matmul(concat({rows.read(i), h}, 1), weight))};
+      };
+      return std::get<1>(while_loop([&](Value i, Value) { return i < steps; }, step,
+                                    std::tuple{3, graph.zeros({batch, 2})}));
+    };
+    EXPECT_TRUE(mentions(outline(last_state(110), x, &Passes::batch_matmuls), {"StepsAhead | "}));
+    EXPECT_EQ(run(last_state(110), inputs.feeds).shape(), (Shape{batch, 2}));
+    EXPECT_TRUE(run_fails(last_state(111), inputs.feeds, {"(4,)", "passes_test.cc"}));
+  }
+}
+
+TEST(Passes, ScalarLoopsKeepResultsAndErrors) {
+  for (int seed = 0; seed < 20; ++seed) {
+    Inputs inputs;
+    const Value n = inputs.add(int64_t{seed});
+    const auto [i, a, b, x] =
+        while_loop([&](Value i, Value, Value, Value) { return i < n; },
+                   [&](Value i, Value a, Value b, Value x) {
+                     const Value halved = while_loop([](Value v) { return v > 3; },
+                                                     [](Value v) { return v / 2; }, x);
+                     const auto [c, y] = cond(
+                         a % 3 < 1,
+                         [&] {
+                           return std::tuple{a, x * 5};
+                         },
+                         [&] {
+                           return std::tuple{a + b, halved + cast(i, float32)};
+                         });
+                     return std::tuple{i + 1, b, c, y};
+                   },
+                   std::tuple{n * 0, seed, 1, 0.5}, {.maximum_iterations = 15});
+    EXPECT_EQ(run_all({i, a, b, x}, inputs.feeds)[0].scalar<int64_t>(), std::min(seed, 15));
+    EXPECT_EQ(outline(x, n, &Passes::scalar_loops), "Mul ScalarLoop ");
+  }
+  Inputs inputs;
+  const Value failing = while_loop([](Value v) { return v >= 0; },
+                                   [](Value v) { return v - 1 + 0 % v; }, inputs.add(3));
+  EXPECT_TRUE(run_fails(failing, inputs.feeds, {"division by zero", "while/FloorMod"}));
 }
 
 TEST(Passes, AFusedChainStoresOnlyItsResult) {
