@@ -138,23 +138,32 @@ int take_header(SortedTable& entries) {
   return header.num_shards();
 }
 
-// Zero if the prefix holds no checkpoint that can be read.
+// Zero if the prefix holds no checkpoint, or a damaged one.
 int count_shards(const std::string& prefix) {
-  return catching<absl::StatusOr<int>>([&] {
-           SortedTable entries = decode_table(read_file(index_path(prefix)));
-           return take_header(entries);
-         })
-      .value_or(0);
+  try {
+    SortedTable entries = decode_table(read_file(index_path(prefix)));
+    return take_header(entries);
+  } catch (const Error& error) {
+    if (absl::IsNotFound(error.status()) || absl::IsDataLoss(error.status())) return 0;
+    throw;
+  }
 }
 
 void remove_data(const std::string& prefix, int shards) {
   for (int shard = 0; shard < shards; ++shard) unlink(data_path(prefix, shard, shards).c_str());
 }
 
+// What a save that was killed may have left under the second name.
+void remove_leftovers(const std::string& prefix) {
+  remove_data(prefix, 2);
+  unlink(PendingFile::draft_of(data_path(prefix, 0, 2)).c_str());
+}
+
 // Gives data that was saved as the first of two shards its usual name. The checkpoint is whole at
 // each step, so it does no harm to stop, as on a file system that has no hard links.
 void rename_to_single_shard(const std::string& prefix, const SortedTable& entries) {
   const std::string usual = data_path(prefix, 0, 1);
+  unlink(PendingFile::draft_of(usual).c_str());
   if (link(data_path(prefix, 0, 2).c_str(), usual.c_str()) != 0) return;
   catching<absl::Status>([&] {
     sync_parent_folder(usual);
@@ -231,11 +240,18 @@ absl::Status write_checkpoint(const std::string& prefix, const NamedTensors& ten
     internal::create_parent_folders(prefix);
     const int old_shards = internal::count_shards(prefix);
     const int shards = old_shards == 1 ? 2 : 1;
-    const internal::SortedTable entries =
-        internal::write_data(internal::data_path(prefix, 0, shards), tensors);
-    internal::write_index(prefix, entries, shards);
+    internal::SortedTable entries;
+    try {
+      entries = internal::write_data(internal::data_path(prefix, 0, shards), tensors);
+      internal::write_index(prefix, entries, shards);
+    } catch (const Error&) {
+      // The disk may be full. The index may also have been replaced, and only its sync have failed.
+      if (internal::count_shards(prefix) == old_shards) internal::remove_data(prefix, shards);
+      throw;
+    }
     internal::remove_data(prefix, old_shards);
     if (shards == 2) internal::rename_to_single_shard(prefix, entries);
+    if (shards == 1) internal::remove_leftovers(prefix);
     return absl::OkStatus();
   });
 }

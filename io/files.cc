@@ -87,7 +87,7 @@ void File::sync() const {
 }
 
 PendingFile::PendingFile(std::string path)
-    : path_(std::move(path)), draft_(path_ + ".partial"), file_(File::create(draft_)) {}
+    : path_(std::move(path)), draft_(draft_of(path_)), file_(File::create(draft_)) {}
 
 PendingFile::~PendingFile() { unlink(draft_.c_str()); }
 

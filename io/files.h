@@ -42,6 +42,9 @@ class File {
 /// the process or the machine stops, `path` is the old file or the whole new one.
 class PendingFile {
  public:
+  /// Where the content is until then.
+  static std::string draft_of(const std::string& path) { return path + ".partial"; }
+
   explicit PendingFile(std::string path);
   ~PendingFile();
 

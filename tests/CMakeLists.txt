@@ -22,10 +22,32 @@ foreach(source IN LISTS sources)
     target_precompile_headers(${name} REUSE_FROM runnel_testing)
   endif()
   if(source MATCHES "^io/")
-    target_link_libraries(${name} PRIVATE runnel::io protobuf::libprotobuf)
+    target_link_libraries(${name} PRIVATE runnel::io absl::flat_hash_map protobuf::libprotobuf)
     target_include_directories(${name} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
     set_tests_properties(${name} PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
 endforeach()
 
+find_package(Python3 QUIET COMPONENTS Interpreter)
+if(TARGET runnel_command AND Python3_FOUND)
+  add_test(NAME tools_command_test
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/tools/command_test.py)
+  set_tests_properties(tools_command_test PROPERTIES
+    ENVIRONMENT RUNNEL=$<TARGET_FILE:runnel_command>)
+elseif(TARGET runnel_command)
+  message(STATUS "Runnel: leaving out the command's tests, for want of Python")
+endif()
+
 add_test(NAME includes COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake)
+
+# The C++ in the README and the docs is compiled and run.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set(extractor ${PROJECT_SOURCE_DIR}/cmake/extract_snippets.cmake)
+add_custom_command(OUTPUT snippets.cc
+  COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -DOUTPUT=snippets.cc
+          -DWITHOUT_IO=$<NOT:$<TARGET_EXISTS:runnel_io>> -P ${extractor}
+  DEPENDS ${pages} ${extractor} VERBATIM)
+add_executable(docs_test snippets.cc)
+target_link_libraries(docs_test PRIVATE runnel::runnel $<TARGET_NAME_IF_EXISTS:runnel_io>)
+target_compile_options(docs_test PRIVATE -O0 -Wno-unused)
+add_test(NAME docs_test COMMAND docs_test)

@@ -1,0 +1,274 @@
+"""Tests the command that the environment variable RUNNEL names."""
+
+import json
+import math
+import os
+import shutil
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+CASES = Path(__file__).resolve().parent.parent / "cases"
+TOLERANCES = {"float32": (1e-4, 1e-5), "float64": (1e-9, 1e-11)}
+WARNING = "Converting sparse IndexedSlices to a dense Tensor of unknown shape"
+
+# A placeholder of each dtype, named after it, and "doubled/x", which is twice the float.
+GRAPH = "".join(
+    f"node {{ name: '{name}' op: 'Placeholder' "
+    f"attr {{ key: 'dtype' value {{ type: DT_{name.upper()} }} }} }}\n"
+    for name in ("float", "double", "int32", "int64", "uint8", "bool", "string")
+)
+GRAPH += "node { name: 'doubled/x' op: 'AddV2' input: ['float', 'float'] }"
+
+
+def runnel(*arguments: str, inputs: Any = None, cwd: Path = CASES) -> Any:
+    """Runs the command. `inputs` is text, or anything that JSON can hold."""
+    if inputs is not None:
+        arguments += ("--inputs", "-")
+    return subprocess.run(
+        [os.path.abspath(os.environ["RUNNEL"]), *arguments],
+        input=inputs if isinstance(inputs, str) else json.dumps(inputs),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=120,
+    )
+
+
+def densified(value: Any) -> Any:
+    """The order of slices, and whether repeats are merged, is free."""
+    if value is None or value.get("kind") != "indexed_slices":
+        return value
+    shape = value["dense_shape"]["values"]
+    width = math.prod(shape[1:])
+    elements = [0.0] * math.prod(shape)
+    for i, element in enumerate(value["values"]["values"]):
+        elements[value["indices"]["values"][i // width] * width + i % width] += element
+    return {"dtype": value["values"]["dtype"], "shape": shape, "values": elements}
+
+
+class RecordedCases(unittest.TestCase):
+    def assert_agrees(self, got: Any, wanted: Any, case: Any) -> None:
+        if isinstance(wanted, list):
+            self.assertEqual(len(got), len(wanted))
+            for pair in zip(got, wanted, strict=True):
+                self.assert_agrees(pair[0], pair[1], case)
+        elif not isinstance(wanted, dict):
+            self.assertEqual(got, wanted)
+        elif wanted.get("dtype") in TOLERANCES:
+            self.assertEqual((got["dtype"], got["shape"]), (wanted["dtype"], wanted["shape"]))
+            rtol, atol = TOLERANCES[wanted["dtype"]]
+            for a, b in zip(got["values"], wanted["values"], strict=True):
+                if a != b:
+                    margin = case.get("atol", atol) + case.get("rtol", rtol) * abs(b)
+                    self.assertAlmostEqual(a, b, delta=margin)
+        else:
+            self.assertEqual(got.keys(), wanted.keys())
+            for key in wanted:
+                self.assert_agrees(got[key], wanted[key], case)
+
+    def replay(self, folder: Path, *flags: str) -> None:
+        case = json.loads((folder / "case.json").read_text())
+        done = runnel(*case["args"], "--json", *flags, inputs=case["inputs"], cwd=folder)
+        self.assertEqual(done.returncode, 1 if "error" in case else 0, done.stderr)
+        if "error" in case:
+            self.assertIn(case["error"], done.stderr)
+            return
+        if "warns_unknown_shape" in case:
+            self.assertEqual(WARNING in done.stderr, case["warns_unknown_shape"])
+        outputs = json.loads(done.stdout)["outputs"]
+        self.assertEqual(outputs.keys(), case["outputs"].keys())
+        for name, wanted in case["outputs"].items():
+            if wanted is not None and not case.get("any_kind"):
+                self.assertEqual(outputs[name].get("kind"), wanted.get("kind"))
+            self.assert_agrees(densified(outputs[name]), densified(wanted), case)
+
+    def test_give_what_tensorflow_gave(self) -> None:
+        files = sorted(CASES.glob("*/case.json"))
+        self.assertTrue(files)
+        for file in files:
+            for flags in ([], ["--no-passes", "--threads", "1"]):
+                with self.subTest(case=file.parent.name, flags=flags):
+                    self.replay(file.parent, *flags)
+
+
+class Contract(unittest.TestCase):
+    def setUp(self) -> None:
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        (self.folder / "graph.pbtxt").write_text(GRAPH)
+
+    def run_graph(self, *arguments: str, inputs: Any = None) -> Any:
+        return runnel("run", "graph.pbtxt", *arguments, inputs=inputs, cwd=self.folder)
+
+    def echo(self, name: str, value: Any) -> Any:
+        done = self.run_graph("--fetch", name, "--json", inputs={name: value})
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)["outputs"][name]
+
+    def assert_refused(self, done: Any, *texts: str) -> None:
+        self.assertEqual((done.returncode, done.stdout), (1, ""), done.stderr)
+        for text in texts:
+            self.assertIn(text, done.stderr)
+
+    def test_help_and_version(self) -> None:
+        self.assertRegex(runnel("--version").stdout, r"^runnel \d+\.\d+\.\d+\n$")
+        for command in ([], ["run"], ["grad"], ["show"]):
+            done = runnel(*command, "--help")
+            self.assertEqual(done.returncode, 0)
+            self.assertIn("Examples:", done.stdout)
+
+    def test_a_wrong_command_line_exits_2(self) -> None:
+        for line in (
+            "",
+            "walk graph.pbtxt",
+            "run",
+            "run graph.pbtxt",
+            "run graph.pbtxt --fetch",
+            "run graph.pbtxt --fetch float --threads 0",
+            "run graph.pbtxt --fetch float --benchmark nan",
+            "run graph.pbtxt --target float --steps -1",
+            "run graph.pbtxt --fetch float --feed x.npy",
+            "grad graph.pbtxt --of float",
+        ):
+            done = runnel(*line.split(), cwd=self.folder)
+            self.assertEqual((done.returncode, done.stdout), (2, ""), line)
+
+    def test_json_keeps_every_value(self) -> None:
+        for name, values in {
+            "float": [0.1, 1e-40, "NaN", "Infinity", "-Infinity"],
+            "double": [0.1, 1e300],
+            "int64": [2**63 - 1, -(2**63)],
+            "uint8": [0, 255],
+            "bool": [True, False],
+            "string": ["", 'a "NaN"\\\né', {"b64": "/wA="}],
+        }.items():
+            self.assertEqual(self.echo(name, values)["values"], values)
+        self.assertEqual(self.echo("float", [math.inf])["values"], ["Infinity"])
+        self.assertEqual(str(self.echo("float", -0.0)["values"]), "[-0.0]")
+        self.assertEqual(self.echo("int32", [[], []])["shape"], [2, 0])
+
+    def test_wide_inputs_are_narrowed_if_in_range(self) -> None:
+        def typed(dtype: str, value: float) -> Any:
+            return {"dtype": dtype, "shape": [], "values": [value]}
+
+        self.assertEqual(self.echo("float", typed("float64", 0.5)), typed("float32", 0.5))
+        self.assertEqual(self.echo("uint8", typed("int64", 255)), typed("uint8", 255))
+        for name, value in (("float", typed("float64", 1e39)), ("int32", typed("int64", 2**31))):
+            done = self.run_graph("--fetch", name, inputs={name: value})
+            self.assert_refused(done, "INVALID_ARGUMENT", f"'{name}'", "out of range")
+
+    def test_bad_inputs_are_refused(self) -> None:
+        for inputs, text in (
+            ('{"int32": [1', "not JSON"),
+            ("[]", "must be an object"),
+            ('{"int32": [[1, 2], [3]]}', "uneven"),
+            ('{"int32": [1.5]}', "Expected int32, but got 1.5"),
+            ('{"int32": {"dtype": "int32", "shape": [9999999999], "values": []}}', "0 values"),
+            ('{"int32": {"dtype": "float32", "values": [1]}}', "int32"),
+            ('{"int32": {"kind": "sparse", "values": []}}', '"indices" is missing'),
+            ('{"int32": ' + "[" * 100000 + "]" * 100000 + "}", "The input 'int32'"),
+            ("{}", "You must feed a value"),
+        ):
+            done = self.run_graph("--fetch", "int32", inputs=inputs)
+            self.assert_refused(done, "INVALID_ARGUMENT", text)
+
+    def test_mistyped_names_get_the_nearest(self) -> None:
+        self.assert_refused(self.run_graph("--fetch", "dubled/x:0"), "NOT_FOUND", "'doubled/x'")
+        done = runnel("run", "models-strings/model", "--signature", "serving")
+        self.assert_refused(done, "NOT_FOUND", "'serving_default'")
+        done = runnel("run", "models-strings/model", inputs={"kay": []})
+        self.assert_refused(done, "INVALID_ARGUMENT", "'kay'", "'key'")
+        self.assert_refused(runnel("show", "nowhere.pb"), "NOT_FOUND", "nowhere.pb")
+
+    def test_npy_files_go_out_and_come_back(self) -> None:
+        self.run_graph("--fetch", "double:0", "--out", "a/b", inputs={"double": [[1, 2]]})
+        feed = "float=a/b/double_0.npy"
+        done = self.run_graph("--feed", feed, "--fetch", "doubled/x:0", "--out", "c")
+        self.assertEqual(done.stdout, "doubled/x:0  float32  (1, 2)\n  [[2 4]]\n")
+        written = (self.folder / "c/doubled_x_0.npy").read_bytes()
+        self.assertTrue(written.endswith(b"\n" + struct.pack("<2f", 2, 4)))
+        done = self.run_graph("--feed", feed, "--fetch", "float", inputs={"float": 1})
+        self.assert_refused(done, "given twice")
+
+    def test_a_ragged_output_is_written_in_parts(self) -> None:
+        inputs = {"tokens": [4, 9], "tokens_1": [0, 2]}
+        runnel("run", "models-ragged_function/model", "--out", str(self.folder), inputs=inputs)
+        names = {file.name for file in self.folder.glob("*.npy")}
+        self.assertEqual(names, {"padded.npy", "vectors.values.npy", "vectors.row_splits_0.npy"})
+
+    def test_text_is_aligned_and_elided(self) -> None:
+        done = self.run_graph("--fetch", "int32", inputs={"int32": [[1, -20], [300, 4]]})
+        self.assertEqual(done.stdout, "int32  int32  (2, 2)\n  [[  1 -20]\n   [300   4]]\n")
+        done = self.run_graph("--fetch", "int32", inputs={"int32": list(range(1000))})
+        self.assertIn("[  0   1   2 ... 997 998 999]", done.stdout)
+
+    def test_grad_gives_null_where_there_is_none(self) -> None:
+        line = "grad graph.pbtxt --of doubled/x --wrt float --wrt double --json"
+        done = runnel(*line.split(), inputs={"float": [5]}, cwd=self.folder)
+        outputs = json.loads(done.stdout)["outputs"]
+        self.assertEqual((outputs["float"]["values"], outputs["double"]), ([2], None))
+
+    def test_benchmark_reports_only_a_time(self) -> None:
+        done = self.run_graph("--fetch", "float", "--benchmark", "0", "--json", inputs={"float": 1})
+        self.assertEqual(json.loads(done.stdout).keys(), {"seconds"})
+
+    def test_an_init_does_not_undo_a_checkpoint(self) -> None:
+        line = "run model.ckpt.meta --checkpoint model.ckpt --fetch global_step --init "
+        done = runnel(*(line + "global_step/Assign").split(), cwd=CASES / "models-meta_checkpoint")
+        self.assertIn("1200", done.stdout)
+
+    def test_a_profile_leaves_the_outputs_alone(self) -> None:
+        inputs = {"float": [1, 2, 3]}
+        for line in (
+            "run graph.pbtxt --fetch doubled/x --json",
+            "grad graph.pbtxt --of doubled/x --wrt float --json",
+        ):
+            plain = runnel(*line.split(), inputs=inputs, cwd=self.folder)
+            line += " --profile --trace trace.json"
+            done = runnel(*line.split(), inputs=inputs, cwd=self.folder)
+            self.assertEqual(done.stdout, plain.stdout)
+            self.assertRegex(done.stderr, r" 1 +12 B  AddV2 .doubled/x.\n")
+            events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+            self.assertIn("AddV2", [event["name"] for event in events])
+        done = self.run_graph("--fetch", "float", "--trace", "missing/trace.json", inputs=inputs)
+        self.assert_refused(done, "missing/trace.json")
+
+    def test_grad_draws_with_no_inputs(self) -> None:
+        folder = CASES / "sparse_gradients-gather_in_loop_tanh_unknown"
+        line = "grad graph.pb --of while/Exit_1:0 --wrt x:0 --dot".split()
+        text = runnel(*line, cwd=folder).stdout
+        self.assertRegex(text, r"(?s)Tanh[^\n]*dense, and warns.*cluster_0.*sparse gradient")
+        self.assertNotIn("makes slices dense", runnel(*line, "--keep-sparse", cwd=folder).stdout)
+        self.assertEqual(runnel(*line, "--json", cwd=folder).returncode, 2)
+
+    @unittest.skipUnless(shutil.which("dot"), "needs Graphviz")
+    def test_graphviz_shows_a_name_as_it_is(self) -> None:
+        name = 'a"]; b -> c <i>&lt; \\N é\\'
+        graph = GRAPH.replace("'doubled/x'", json.dumps(name, ensure_ascii=False))
+        (self.folder / "graph.pbtxt").write_text(graph, encoding="utf-8")
+        dot = runnel("show", "graph.pbtxt", "--dot", cwd=self.folder).stdout
+        svg = subprocess.run(["dot", "-Tsvg"], input=dot.encode(), capture_output=True, check=True)
+        texts = ElementTree.fromstring(svg.stdout).iterfind(".//{*}text")
+        self.assertIn(name, [text.text for text in texts])
+
+    def test_show(self) -> None:
+        text = runnel("show", "models-sparse_input/model").stdout
+        for line in (
+            r"Signature serving_default",
+            r"input +ids +sparse int64 +\(None, None\)",
+            r"table +float32 +\(10, 3\) +trainable",
+            r"SparseSegmentMean +1",
+            r"Unsupported ops.*\n(.*\n)* +SaveV2",
+        ):
+            self.assertRegex(text, line)
+
+
+if __name__ == "__main__":
+    unittest.main()
