@@ -14,6 +14,12 @@ void hoist_invariants(Graph& program) {
     std::vector<Node*> nodes = loop.blocks[1]->nodes;
     const auto rest = std::stable_partition(
         nodes.begin(), nodes.end(), [&](const Node* node) { return invariants.contains(*node); });
+    for (auto moved = nodes.begin(); moved != rest; ++moved) {
+      // Only a constant can be invariant and still wait for something. That still has to run.
+      for (Node* before : std::exchange((*moved)->control_inputs, {})) {
+        loop.blocks[1]->targets.push_back(before);
+      }
+    }
     loop.blocks[1]->hoisted = static_cast<int>(rest - nodes.begin());
     loop.blocks[1]->nodes = std::move(nodes);
   }
