@@ -6,7 +6,6 @@
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/ops/backward.h"
-#include "runnel/ops/dense_conversion.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/slices.h"
 #include "runnel/ops/sweep.h"
@@ -24,7 +23,7 @@ class BlockGradient {
       : owner_(owner),
         forward_(forward),
         mirror_(mirror),
-        sweep_(owner.sweep().activity(), owner.sweep().scope(), [this, outer_sum](Output value) {
+        sweep_(owner.sweep().activity(), owner.sweep().settings(), [this, outer_sum](Output value) {
           return is_outer(value) ? outer_sum(value) : Value();
         }) {
     mirror.mirrored = &forward;
@@ -133,8 +132,11 @@ void while_gradient(Backward& backward) {
       backward.add(i, backward.raw_grad(i));
     } else if (outer.activity().contains(parameters[i])) {
       carried.push_back(i);
-      carried_grads.push_back(
-          loop.add_variable(backward.grad(i).output(), gradient_type(parameters[i])));
+      Value last = backward.raw_grad(i);
+      last = last.is_slices() ? outer.convert(forward.output(i), last, forward, false,
+                                              GradientObserver::Cause::loop_variable)
+                              : backward.grad(i);
+      carried_grads.push_back(loop.add_variable(last.output(), gradient_type(parameters[i])));
     }
   }
   std::vector<Output> summed;
@@ -161,7 +163,8 @@ void while_gradient(Backward& backward) {
       Value grad = sweep.total(parameters[i]);
       if (!grad) grad = zero_gradient(parameters[i]);
       if (grad.is_slices()) {
-        grad = densify_with_warning(grad, "a variable of " + forward.label(), forward.line);
+        grad = sweep.convert(parameters[i], grad, forward, false,
+                             GradientObserver::Cause::loop_variable);
       }
       next.push_back(grad.output());
     }
@@ -197,7 +200,7 @@ void if_gradient(Backward& backward) {
     const BlockScope inside(state, mirrors[branch]);
     const std::vector<Output>& results = forward.blocks[branch]->results;
     for (int i = 0; i < std::ssize(results); ++i) {
-      gradients[branch].sweep().add(results[i], backward.raw_grad(i));
+      gradients[branch].sweep().add(results[i], backward.raw_grad(i), forward.output(i));
     }
     gradients[branch].run(backward.graph().constant(0));
   }

@@ -13,6 +13,8 @@ namespace runnel::internal {
 class Activity {
  public:
   Activity(const std::vector<Output>& ys, const std::vector<Output>& xs);
+  /// Just these values, for applying one rule.
+  explicit Activity(const std::vector<Output>& values) : active_(values.begin(), values.end()) {}
 
   bool contains(Output value) const { return active_.contains(value); }
   /// The block's nodes that have such a value, last first.

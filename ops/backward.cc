@@ -3,17 +3,14 @@
 #include "runnel/core/graph_state.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/basic_ops.h"
-#include "runnel/ops/dense_conversion.h"
 #include "runnel/ops/shapes.h"
-#include "runnel/ops/slices.h"
 #include "runnel/ops/sweep.h"
 
 namespace runnel {
 
 Value Backward::grad(int output) {
   if (grads_[output].is_slices()) {
-    grads_[output] = internal::densify_with_warning(grads_[output],
-                                                    "the gradient of " + node_.label(), node_.line);
+    grads_[output] = sweep_.convert(node_.output(output), grads_[output], node_, false);
   }
   return silent_grad(output);
 }
@@ -21,7 +18,7 @@ Value Backward::grad(int output) {
 Value Backward::silent_grad(int output) {
   Value& grad = grads_[output];
   if (!grad) grad = internal::zero_gradient(node_.output(output));
-  if (grad.is_slices()) grad = densify(grad);
+  if (grad.is_slices()) grad = sweep_.convert(node_.output(output), grad, node_, true);
   return grad;
 }
 
@@ -35,7 +32,9 @@ void Backward::add(int input, const Value& term) {
     fail("The gradient of input ", input, " must be ", type.dtype, " of shape ", type.shape,
          ", but is ", term, ".");
   }
-  sweep_.add(node_.inputs[input], term);
+  // A loop hands on the gradient of a variable that it leaves unchanged.
+  const int output = node_.blocks.empty() ? 0 : input;
+  sweep_.add(node_.inputs[input], term, node_.output(output), !grads_[output].is_slices());
 }
 
 Value Backward::take_sum(int input) { return sweep_.take_sum(node_.inputs[input]); }

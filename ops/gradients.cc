@@ -3,6 +3,7 @@
 #include "runnel/core/graph_state.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/backward.h"
+#include "runnel/ops/gradient_observer.h"
 #include "runnel/ops/slices.h"
 #include "runnel/ops/sweep.h"
 
@@ -30,7 +31,8 @@ Value first_term(const Value& y, const Value& weight) {
   return term;
 }
 
-std::vector<Value> differentiate(Graph& graph, Values ys, const Values& xs, const Values& grad_ys) {
+std::vector<Value> differentiate(Graph& graph, Values ys, const Values& xs, const Values& grad_ys,
+                                 GradientOptions options, internal::GradientObserver* observer) {
   if (!grad_ys.empty() && grad_ys.size() != ys.size()) {
     fail("There are ", ys.size(), " ys, but ", grad_ys.size(), " grad_ys.");
   }
@@ -41,7 +43,7 @@ std::vector<Value> differentiate(Graph& graph, Values ys, const Values& xs, cons
   const std::vector<Output> results = outputs_of(graph, ys);
   const std::vector<Output> sources = outputs_of(graph, xs);
   const internal::Activity activity(results, sources);
-  internal::Sweep sweep(activity, graph.state().name_scope);
+  internal::Sweep sweep(activity, {graph.state().name_scope, options, observer});
   for (size_t i = 0; i < results.size(); ++i) {
     if (!is_float(ys[i].dtype()) || !activity.contains(results[i])) continue;
     sweep.add(results[i], first_term(Value(results[i]), grad_ys.empty() ? Value() : grad_ys[i]));
@@ -59,12 +61,18 @@ std::vector<Value> differentiate(Graph& graph, Values ys, const Values& xs, cons
 }  // namespace
 
 std::vector<Value> gradients(const Values& ys, const Values& xs, const Values& grad_ys,
-                             SourceLine line) {
-  return internal::blaming("gradients", line, [&] {
+                             GradientOptions options, SourceLine line) {
+  return internal::observed_gradients(ys, xs, grad_ys, options, nullptr, line);
+}
+
+std::vector<Value> internal::observed_gradients(const Values& ys, const Values& xs,
+                                                const Values& grad_ys, GradientOptions options,
+                                                GradientObserver* observer, SourceLine line) {
+  return blaming("gradients", line, [&] {
     if (ys.empty()) return std::vector<Value>(xs.size());
     Graph& graph = ys[0].graph();
     graph.state().set_line(line);
-    return differentiate(graph, ys, xs, grad_ys);
+    return differentiate(graph, ys, xs, grad_ys, options, observer);
   });
 }
 

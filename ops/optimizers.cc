@@ -32,16 +32,18 @@ Value with_rows_summed(const Value& gradient) {
 }  // namespace
 
 Value Optimizer::minimize(const Value& loss, const MinimizeOptions& options, SourceLine line) {
-  return apply_gradients(compute_gradients(loss, options.variables, line), options.global_step,
-                         line);
+  return apply_gradients(
+      compute_gradients(loss, options.variables, {.keep_sparse = options.keep_sparse}, line),
+      options.global_step, line);
 }
 
 std::vector<GradientAndVariable> Optimizer::compute_gradients(
-    const Value& loss, const std::vector<Variable>& variables, SourceLine line) const {
+    const Value& loss, const std::vector<Variable>& variables, GradientOptions options,
+    SourceLine line) const {
   Graph& graph = *Operand(loss, line).graph();
   const std::vector<Variable> trained = variables.empty() ? graph.trainable_variables() : variables;
   if (trained.empty()) refuse(graph, name_, "No variables to optimize.");
-  const std::vector<Value> grads = gradients(loss, trained, {}, line);
+  const std::vector<Value> grads = gradients(loss, trained, {}, options, line);
   std::vector<GradientAndVariable> pairs;
   for (size_t i = 0; i < trained.size(); ++i) pairs.push_back({grads[i], trained[i]});
   return pairs;

@@ -21,6 +21,8 @@ struct MinimizeOptions {
   Variable global_step = {};
   /// What to train; if empty, the graph's trainable variables.
   std::vector<Variable> variables = {};
+  /// As in `GradientOptions`.
+  bool keep_sparse = false;
 };
 
 /// Builds the updates that train variables of one graph. It adds variables of its own, so call
@@ -37,6 +39,7 @@ class Optimizer {
   /// The gradient of `loss` by each variable; if none is given, by each trainable one.
   std::vector<GradientAndVariable> compute_gradients(const Value& loss,
                                                      const std::vector<Variable>& variables = {},
+                                                     GradientOptions options = {},
                                                      SourceLine line = SourceLine::here()) const;
 
   /// An operation that updates each variable that has a gradient. Throws if none has.

@@ -8,6 +8,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "runnel/core/value.h"
 #include "runnel/ops/activity.h"
+#include "runnel/ops/gradient_observer.h"
+#include "runnel/ops/rows.h"
 
 namespace runnel::internal {
 
@@ -19,15 +21,26 @@ class Sweep {
   /// sweep continues. None for other values.
   using OuterSum = std::function<Value(Output)>;
 
-  /// `scope` prefixes the names of the new nodes.
-  Sweep(const Activity& activity, std::string scope, OuterSum outer_sum = nullptr)
-      : activity_(activity), scope_(std::move(scope)), outer_sum_(std::move(outer_sum)) {}
+  /// What all the sweeps of one call of `gradients` share.
+  struct Settings {
+    std::string scope;  // Prefixes the names of the new nodes.
+    GradientOptions options = {};
+    GradientObserver* observer = nullptr;
+  };
+
+  Sweep(const Activity& activity, Settings settings, OuterSum outer_sum = nullptr);
 
   const Activity& activity() const { return activity_; }
-  const std::string& scope() const { return scope_; }
+  const Settings& settings() const { return settings_; }
 
   /// Adds a dense, sliced or array term. Ignores None, and values that are not active.
   void add(Output forward, const Value& term);
+  /// The same, for a term that comes from the gradient of `user`, whose op passes slices on unless
+  /// it `makes_slices`. Only the observer cares.
+  void add(Output forward, const Value& term, Output user, bool makes_slices = false);
+  /// Makes the slices of `forward` dense, because of `forced_by`. Unless `silently`, it may warn.
+  Value convert(Output forward, const Value& slices, const Node& forced_by, bool silently,
+                GradientObserver::Cause cause = GradientObserver::Cause::op) const;
   /// Removes and returns the sum of the terms that are not slices; zeros if there are none.
   Value take_sum(Output forward);
   /// Removes and returns the sum of the terms that are slices, or None.
@@ -44,18 +57,21 @@ class Sweep {
  private:
   struct Terms {
     Value sum;
+    const Node* dense_user = nullptr;  // The op that last added to `sum`.
     std::vector<Value> slices;
   };
 
   Value& sum_of(Output forward);
   void differentiate(Node& node);
+  void differentiate_rows(Node& node, const Value& slices);
 
   const Activity& activity_;
-  std::string scope_;
+  Settings settings_;
   OuterSum outer_sum_;
   absl::flat_hash_map<Output, Terms> terms_;
   absl::flat_hash_set<Output> continued_;
   std::vector<Output> sliced_;
+  Rows rows_;
 };
 
 /// A gradient of zero for a forward value, dense or an array.

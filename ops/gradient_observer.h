@@ -1,0 +1,28 @@
+// Watching slices while gradients are built, for the report.
+#pragma once
+
+#include <vector>
+
+#include "runnel/ops/gradients.h"
+
+namespace runnel::internal {
+
+class GradientObserver {
+ public:
+  enum class Cause { op, dense_term, loop_variable };
+
+  virtual ~GradientObserver() = default;
+
+  /// `value` gets slices from the gradient of `user`, whose op either made them or passed them on.
+  virtual void on_slices(Output value, Output user, bool made_them) = 0;
+  /// The slices of `value` become dense. Called while the block in which they do is open.
+  virtual void on_conversion(Output value, const Value& slices, Cause cause, const Node& forced_by,
+                             bool warns) = 0;
+};
+
+/// `gradients`, with an observer, which may be null.
+std::vector<Value> observed_gradients(const Values& ys, const Values& xs, const Values& grad_ys,
+                                      GradientOptions options, GradientObserver* observer,
+                                      SourceLine line);
+
+}  // namespace runnel::internal

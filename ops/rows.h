@@ -1,0 +1,48 @@
+// Ops that work row by row, and computing only some rows of their results. Gradients that stay
+// sparse and the pass that sinks gathers are both built on this.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "runnel/core/value.h"
+
+namespace runnel::internal {
+
+/// If row i of the node's one result needs only row i of some inputs, and the others whole: the
+/// positions of the former. Otherwise, or if too little is known of the shapes to tell, nothing.
+/// One whose number of rows is unknown may turn out to be a single row that is broadcast.
+std::optional<std::vector<int>> row_inputs(const Node& node);
+
+/// Builds chosen rows of values in the open block, each once.
+class Rows {
+ public:
+  /// `recomputes` says of a row-wise node whether to compute its rows from those of its inputs.
+  /// Rows of any other value are gathered from it.
+  explicit Rows(std::function<bool(const Node&)> recomputes) : recomputes_(std::move(recomputes)) {}
+
+  /// Whether the node is row-wise, and each of its `row_inputs` surely has the result's rows.
+  bool is_aligned(const Node& node) { return is_aligned(node, 0); }
+  /// The earliest value that is known to have as many rows as this one, if their number is not.
+  Output source(Output value) { return source(value, 0); }
+
+  /// What `gather(value, ids)` gives, for a vector of ids.
+  Value of(Output value, const Value& ids) { return of(value, ids, 0); }
+  /// A node that computes the rows `ids` of the row-wise `node`, given `rows(i)` for each input i
+  /// of its `row_inputs`.
+  static Node& copy(const Node& node, const Value& ids, const std::function<Value(int)>& rows);
+
+ private:
+  bool is_aligned(const Node& node, int depth);
+  Output source(Output value, int depth);
+  Value of(Output value, const Value& ids, int depth);
+
+  std::function<bool(const Node&)> recomputes_;
+  absl::flat_hash_map<Output, Output> sources_;
+  absl::flat_hash_map<std::pair<Output, Output>, Output> built_;  // By the value and the ids.
+};
+
+}  // namespace runnel::internal

@@ -1,0 +1,175 @@
+// Turns gather(f(x), ids) into f(gather(x, ids)), where f works row by row and only gathers need
+// its result. Each distinct id is computed once, so f never sees more rows than it did.
+#include <algorithm>
+#include <map>
+
+#include "runnel/control_flow/structure.h"
+#include "runnel/ops/gather.h"
+#include "runnel/ops/joining.h"
+#include "runnel/ops/rows.h"
+#include "runnel/ops/selection.h"
+#include "runnel/ops/shapes.h"
+#include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/passes/rewriter.h"
+
+namespace runnel::internal {
+namespace {
+
+// A smaller value costs less to compute than the ops that sinking adds.
+constexpr int64_t kFewestElements = 4096;
+// Each list of ids gets a copy of the ops.
+constexpr size_t kMostIdLists = 8;
+// A loop may well read every row of a shorter value, which is then best computed in one piece.
+constexpr int64_t kFewestRowsForLoop = 65536;
+
+bool gathers_rows(const Node& node) {
+  return node.op->name == "GatherV2" && node.input(2).as_index() == 0 &&
+         node.attr<int64_t>("batch_dims") == 0 && node.input(1).shape.rank() != Shape::kMaxRank;
+}
+
+// Whether the node is a Shape that needs only the number of rows.
+bool counts_rows(const Node& node) {
+  return node.op->name == "Shape" && node.input(0).shape.rank() > 0 &&
+         node.input(0).shape.slice(1).is_known();
+}
+
+// Finds the row-wise nodes of whose results only some rows are needed.
+class Demands {
+ public:
+  Demands(Graph& program, Rows& rows) {
+    absl::flat_hash_map<Output, int> uses = count_uses(program);
+    std::deque<Node>& nodes = program.state().nodes;
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      if (gathers_rows(*node)) {
+        add(node->inputs[0], {{node->inputs[1], node->block}});
+      } else if (counts_rows(*node)) {
+        add(node->inputs[0], {});
+      } else if (demands_.contains(node->output())) {
+        const Demand demand = demands_[node->output()];
+        if (demand.uses != uses[node->output()] || !node->control_inputs.empty() ||
+            !rows.is_aligned(*node) || !is_worth_sinking(*node, demand.reads)) {
+          continue;
+        }
+        sunk_.insert(&*node);
+        const std::vector<int> positions = *row_inputs(*node);
+        for (const int i : positions) add(node->inputs[i], demand.reads);
+      }
+    }
+  }
+
+  absl::flat_hash_set<const Node*> take_sunk() { return std::move(sunk_); }
+
+ private:
+  using Read = std::pair<Output, const Block*>;  // Ids, and where they are gathered.
+  struct Demand {
+    int uses = 0;  // Those that do not need the whole value.
+    std::vector<Read> reads;
+  };
+
+  void add(Output value, const std::vector<Read>& reads) {
+    Demand& demand = demands_[value];
+    ++demand.uses;
+    for (const Read& read : reads) {
+      if (demand.reads.size() <= kMostIdLists &&
+          std::find(demand.reads.begin(), demand.reads.end(), read) == demand.reads.end()) {
+        demand.reads.push_back(read);
+      }
+    }
+  }
+
+  // Whether the block can run many times for each time that the node does.
+  bool repeats(const Block* block, const Node& node) {
+    for (; block != node.block; block = block->parent) {
+      if (block->owner->op == &kWhile) return true;
+    }
+    const Node* loop = block->owner;
+    return loop != nullptr && loop->op == &kWhile &&
+           invariants_.try_emplace(loop, *loop).first->second.contains(node);
+  }
+
+  bool is_worth_sinking(Node& node, const std::vector<Read>& reads) {
+    const int64_t height = node.outputs[0].shape[0];
+    const auto is_small = [](Output value) {
+      const Shape& shape = value.type().shape;
+      return shape.is_known() && shape.num_elements() < kFewestElements;
+    };
+    if (reads.size() > kMostIdLists) return false;
+    if (is_small(node.output()) && is_small(node.inputs[0])) return false;
+    double ids = 0;
+    for (const auto& [list, block] : reads) {
+      if (height < kFewestRowsForLoop && repeats(block, node)) return false;
+      ids += static_cast<double>(std::max<int64_t>(list.type().shape.num_elements(), 0));
+    }
+    return height == unknown || 2 * ids <= static_cast<double>(height);
+  }
+
+  absl::flat_hash_map<Output, Demand> demands_;
+  std::map<const Node*, Invariants> invariants_;
+  absl::flat_hash_set<const Node*> sunk_;
+};
+
+class Sinker {
+ public:
+  explicit Sinker(Graph& program)
+      : program_(program),
+        rewriter_(program),
+        rows_([this](const Node& node) { return sunk_.contains(&node); }),
+        sunk_(Demands(program, rows_).take_sunk()) {}
+
+  bool run() {
+    if (sunk_.empty()) return false;
+    rewriter_.walk([this](Node& node) {
+      if (node.inputs.empty() || !sunk_.contains(node.inputs[0].node)) return;
+      if (gathers_rows(node)) sink(node);
+      if (counts_rows(node)) measure_source(node);
+    });
+    return true;
+  }
+
+ private:
+  Operand height_of(Output value, DType dtype) {
+    const int64_t height = value.type().shape[0];
+    if (height != unknown) return program_.constant(height, dtype);
+    return dim(Value(rows_.source(value)), 0, dtype);
+  }
+
+  void measure_source(Node& node) {
+    const DType dtype = node.outputs[0].dtype;
+    const Value sizes = concat({expand_dims(height_of(node.inputs[0], dtype), 0),
+                                program_.constant(node.input(0).shape.slice(1), dtype)},
+                               0);
+    rewriter_.replace(node.output(), sizes.output());
+    for (Node* before : node.control_inputs) node.block->targets.push_back(before);
+  }
+
+  void sink(Node& node) {
+    const Output whole = node.inputs[0];
+    const Value ids(node.inputs[1]);
+    // Gathering from empty rows first refuses a bad id in the very words of the original.
+    const Value empty = program_.zeros({height_of(whole, int64), 0});
+    Node* check = gather(empty, ids).output().node;
+    check->name = node.name;
+    node.block->targets.push_back(check);
+
+    auto& [distinct, positions] = distinct_[{ids.output(), node.block}];
+    if (!distinct) {
+      const auto [values, indices] = unique(reshape(ids, {-1}));
+      distinct = values;
+      positions = reshape(indices, shape(ids, int64));
+    }
+    node.inputs[0] = rows_.of(whole, distinct).output();
+    node.inputs[1] = positions.output();
+  }
+
+  Graph& program_;
+  Rewriter rewriter_;
+  Rows rows_;
+  absl::flat_hash_set<const Node*> sunk_;
+  absl::flat_hash_map<std::pair<Output, const Block*>, std::pair<Value, Value>> distinct_;
+};
+
+}  // namespace
+
+bool sink_gathers(Graph& program) { return Sinker(program).run(); }
+
+}  // namespace runnel::internal
