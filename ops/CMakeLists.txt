@@ -6,6 +6,7 @@ runnel_layer(runnel
   clipping.h
   convolution.h
   ctc.h
+  custom_gradient.h
   debug.h
   edit_distance.h
   elementwise.h
