@@ -1,1 +1,1 @@
-runnel_layer(runnel session.h)
+runnel_layer(runnel profiler.h session.h)

@@ -6,6 +6,7 @@
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/basic_ops.h"
+#include "runnel/runtime/profiling.h"
 
 namespace runnel::internal {
 namespace {
@@ -98,6 +99,7 @@ class Compiler {
     try {
       step.kernel = bind_kernel(node, resources_);
       if (!step.kernel) fail_with(absl::StatusCode::kUnimplemented, "This op has no kernel.");
+      step.kernel = profiled(std::move(step.kernel), node, resources_);
     } catch (const Error& error) {
       throw error.at(node.label(), node.line);
     }

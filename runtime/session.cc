@@ -8,6 +8,7 @@
 #include "runnel/runtime/exchange.h"
 #include "runnel/runtime/executor.h"
 #include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/profiling.h"
 
 namespace runnel {
 namespace {
@@ -69,7 +70,11 @@ class Session::State {
       : graph_(graph),
         passes_(options.passes),
         threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
-        resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }) {}
+        resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }) {
+    if (options.profiler == nullptr) return;
+    internal::attach_profiler(resources_, *options.profiler);
+    passes_.overlap_loops = false;  // Loops side by side would count each other's memory.
+  }
 
   const Graph& graph() const { return graph_; }
 
@@ -115,7 +120,7 @@ class Session::State {
   }
 
   const Graph& graph_;
-  const Passes passes_;
+  Passes passes_;
   internal::ThreadPool threads_;
   Resources resources_;
   Spares<Allocator::Handle> allocators_;
