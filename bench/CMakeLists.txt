@@ -1,3 +1,20 @@
+add_library(runnel_recurrence STATIC recurrence.cc)
+target_include_directories(runnel_recurrence PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(runnel_recurrence PUBLIC runnel::runnel)
+
+add_executable(compare_reading compare_reading/main.cc compare_reading/plot.cc)
+target_link_libraries(compare_reading PRIVATE runnel_recurrence absl::str_format absl::strings)
+if(TARGET runnel_testing)
+  add_test(NAME compare_reading
+           COMMAND ${CMAKE_COMMAND} -DCOMPARE=$<TARGET_FILE:compare_reading>
+                   -P ${PROJECT_SOURCE_DIR}/tests/bench/compare_reading_test.cmake)
+endif()
+
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  message(STATUS "Runnel: leaving out most benchmarks, as Google Benchmark was not found")
+  return()
+endif()
 # Each NAME_bench.cc is a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS *_bench.cc)
 foreach(source IN LISTS sources)
@@ -5,3 +22,4 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE runnel::runnel benchmark::benchmark_main)
 endforeach()
+target_link_libraries(reading_bench PRIVATE runnel_recurrence)
