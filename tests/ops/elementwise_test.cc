@@ -54,6 +54,12 @@ TEST(Elementwise, FunctionsMatchPlainOnes) {
   }
 }
 
+TEST(Elementwise, ExpOverflowsOnlyWhereFloat32Does) {
+  Inputs inputs;
+  EXPECT_TRUE(is_near(run(exp(inputs.add({88.5F, 88.72F, 88.73F})), inputs.feeds),
+                      Tensor({std::exp(88.5F), std::exp(88.72F), kInf})));
+}
+
 TEST(Elementwise, FunctionsHaveTheirDerivatives) {
   for (const Reference& function : kFunctions) {
     EXPECT_TRUE(gradients_match([&](const auto& x) { return function.op(x[0]); },
