@@ -56,6 +56,21 @@ absl::flat_hash_map<const Node*, std::string> keys_by_handle(const ImportedGraph
   return keys;
 }
 
+// Keras 3 leaves handles in its graphs that nothing gives a value, and that could not be saved.
+void forget_unset_variables(GraphState& state) {
+  absl::flat_hash_set<const Node*> written;
+  for (const Node& node : state.nodes) {
+    if (node.effect != Effect::writes) continue;
+    for (const Output input : node.inputs) written.insert(input.node);
+  }
+  std::erase_if(state.variables,
+                [&](const VariableRecord& record) { return !written.contains(record.handle); });
+  state.variable_by_name.clear();
+  for (size_t i = 0; i < state.variables.size(); ++i) {
+    state.variable_by_name[state.variables[i].handle->attr<std::string>("shared_name")] = i;
+  }
+}
+
 }  // namespace
 
 void describe_variables(const proto::MetaGraphDef& meta_graph, const ImportedGraph& imported,
@@ -122,6 +137,7 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
     const Variable first = graph.variables()[0];
     read_for_variable(checkpoint, first.name(), first);  // Throws: the checkpoint is another's.
   }
+  if (!restore_op.empty()) forget_unset_variables(graph.state());
   return initializers;
 }
 

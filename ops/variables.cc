@@ -156,7 +156,8 @@ Variable::Variable(const Value& value) : Value(value) {
 std::string Variable::name() const { return output().node->attr<std::string>("shared_name"); }
 
 Value Variable::initializer() const {
-  Node* node = find_record(graph().state(), name())->initializer;
+  const VariableRecord* record = find_record(graph().state(), name());
+  Node* node = record != nullptr ? record->initializer : nullptr;
   if (node == nullptr) fail("Variable ", name(), " has no initializer. Restore or assign it.");
   return {Kind::operation, {node->output()}};
 }

@@ -352,8 +352,9 @@ TEST_F(Signatures, CheckDtypesButNotShapes) {
   const Signature signature = model.signature().value();
   const Value out = signature.outputs.at("out");
   EXPECT_EQ(run(out, signature.feeds({}).value()), Tensor(std::vector{1}));
-  EXPECT_EQ(run(out, signature.feeds({{"in", Tensor::zeros(float32, {2, 3})}}).value()),
-            Tensor({2, 3}));
+  const std::vector<Feed> matrix =
+      signature.feeds({{"in", Tensor::zeros(float32, {2, 3})}}).value();
+  EXPECT_EQ(Session(model.graph()).run(out, matrix).value()[0].tensor(), Tensor({2, 3}));
   EXPECT_TRUE(run_fails(out, {{at(model, "x"), Tensor::zeros(float32, {2})}}, {"(1,)"}));
   EXPECT_TRUE(is_error(signature.feeds({{"in", Tensor(1)}}).status(), StatusCode::kInvalidArgument,
                        {"'in' must be float32"}));

@@ -160,7 +160,7 @@ TEST_F(Checkpoint, AFullDiskLeavesThePreviousOne) {
     setrlimit(RLIMIT_FSIZE, &small);
     const absl::Status status = write_checkpoint(prefix, tensors);
     setrlimit(RLIMIT_FSIZE, &usual);
-    EXPECT_TRUE(is_error(status, StatusCode::kResourceExhausted, {"Cannot write"}));
+    EXPECT_TRUE(is_error(status, StatusCode::kOutOfRange, {"Cannot write", "too large"}));
     EXPECT_EQ(read_all(prefix).value(), every_kind());
     EXPECT_EQ(files(), usual_files);
   }

@@ -242,7 +242,7 @@ class Contract(unittest.TestCase):
 
     def test_grad_draws_with_no_inputs(self) -> None:
         folder = CASES / "sparse_gradients-gather_in_loop_tanh_unknown"
-        line = "grad graph.pb --of while/Exit_1:0 --wrt x:0 --dot".split()
+        line = ["grad", "graph.pb", "--of", "while/Exit_1:0", "--wrt", "x:0", "--dot"]
         text = runnel(*line, cwd=folder).stdout
         self.assertRegex(text, r"(?s)Tanh[^\n]*dense, and warns.*cluster_0.*sparse gradient")
         self.assertNotIn("makes slices dense", runnel(*line, "--keep-sparse", cwd=folder).stdout)
