@@ -1,1 +1,1 @@
-runnel_layer(runnel gradient_checker.h)
+runnel_layer(runnel dot.h gradient_checker.h gradient_report.h)
