@@ -92,9 +92,9 @@ class RecordedCases(unittest.TestCase):
         files = sorted(CASES.glob("*/case.json"))
         self.assertTrue(files)
         for file in files:
-            for flags in ([], ["--no-passes", "--threads", "1"]):
+            for flags in ("", "--no-passes --threads 1"):
                 with self.subTest(case=file.parent.name, flags=flags):
-                    self.replay(file.parent, *flags)
+                    self.replay(file.parent, *flags.split())
 
 
 class Contract(unittest.TestCase):
@@ -119,8 +119,8 @@ class Contract(unittest.TestCase):
 
     def test_help_and_version(self) -> None:
         self.assertRegex(runnel("--version").stdout, r"^runnel \d+\.\d+\.\d+\n$")
-        for command in ([], ["run"], ["grad"], ["show"]):
-            done = runnel(*command, "--help")
+        for command in ("", "run", "grad", "show"):
+            done = runnel(*command.split(), "--help")
             self.assertEqual(done.returncode, 0)
             self.assertIn("Examples:", done.stdout)
 
