@@ -24,12 +24,19 @@ struct Arguments {
   int64_t steps = 1;
   std::string of;
   std::vector<std::string> wrt;
+  bool keep_sparse = false;
+  bool explain = false;
 
   bool json = false;
   std::string out;
   int threads = 0;
   bool no_passes = false;
   std::optional<double> benchmark;
+  bool profile = false;
+  std::string trace;
+
+  bool dot = false;
+  int scope_depth = 0;
 };
 
 /// A command line that turns out to be wrong only once the model is known.

@@ -13,6 +13,7 @@ constexpr int kWrongUsage = 2;
 
 constexpr const char* kShowExamples = R"(  runnel show my_model
   runnel show model.ckpt.meta
+  runnel show my_model --dot | dot -Tsvg > model.svg
 )";
 constexpr const char* kRunExamples = R"(  echo '{"x": [[1], [2]]}' | runnel run my_model --inputs -
   runnel run frozen.pb --feed x:0=batch.npy --fetch probabilities:0 --out results
@@ -85,6 +86,24 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
                   "Repeats the run for this long, and reports its median time.")
       ->type_name("SECONDS")
       ->check(within(0, 1e6));
+  command.add_flag("--profile", arguments.profile,
+                   "Prints time and bytes by op on standard error.");
+  command.add_option("--trace", arguments.trace, "Writes the profile there, as a Chrome trace.")
+      ->type_name("FILE");
+}
+
+void add_drawing_options(CLI::App& command, const char* help, Arguments& arguments) {
+  CLI::Option* dot = command.add_flag("--dot", arguments.dot, help);
+  command
+      .add_option("--scope-depth", arguments.scope_depth,
+                  "How many levels of name scopes the drawing opens. The default is 0.")
+      ->type_name("N")
+      ->check(within(0, 1000))
+      ->needs(dot);
+  // A drawing runs nothing, and is all that is printed.
+  for (const char* name : {"--json", "--out", "--benchmark", "--profile", "--trace", "--explain"}) {
+    if (CLI::Option* other = command.get_option_no_throw(name)) dot->excludes(other);
+  }
 }
 
 int execute(int argc, char** argv) {
@@ -112,10 +131,21 @@ int execute(int argc, char** argv) {
   add_list(differentiating, "--wrt", "TENSOR", arguments.wrt, "What to differentiate by.")
       ->allow_extra_args()
       ->required();
+  differentiating.add_flag("--keep-sparse", arguments.keep_sparse,
+                           "Carries IndexedSlices through ops that work row by row.");
   add_common_options(differentiating, arguments);
+  differentiating
+      .add_flag("--explain", arguments.explain,
+                "Reports where and why gradients become dense; given inputs, with the cost.")
+      ->excludes("--out", "--benchmark", "--profile", "--trace");
 
-  add_command(app, "show", "Lists a model's signatures, variables and ops.", kShowExamples,
-              arguments);
+  add_drawing_options(differentiating,
+                      "Draws for Graphviz where the gradients are sparse, and runs nothing.",
+                      arguments);
+
+  CLI::App& showing = add_command(app, "show", "Lists a model's signatures, variables and ops.",
+                                  kShowExamples, arguments);
+  add_drawing_options(showing, "Draws the graph for Graphviz instead.", arguments);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -5,14 +5,17 @@
 #include <set>
 #include <sstream>
 
+#include "runnel/inspect/dot.h"
 #include "runnel/io/files.h"
 #include "runnel/io/model.h"
 #include "runnel/io/npy.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/ops/gradients.h"
 #include "runnel/ops/variables.h"
+#include "runnel/runtime/profiler.h"
 #include "runnel/tools/commands.h"
 #include "runnel/tools/json_values.h"
+#include "runnel/tools/report.h"
 #include "runnel/tools/text.h"
 
 namespace runnel::tools {
@@ -41,8 +44,11 @@ class Job {
   explicit Job(const Arguments& arguments)
       : arguments_(arguments),
         model_(or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}))),
-        session_(model_.graph(), {.threads = arguments.threads,
-                                  .passes = arguments.no_passes ? Passes::none() : Passes()}) {
+        session_(
+            model_.graph(),
+            {.threads = arguments.threads,
+             .passes = arguments.no_passes ? Passes::none() : Passes(),
+             .profiler = arguments.profile || !arguments.trace.empty() ? &profiler_ : nullptr}) {
     if (!arguments.signature.empty()) {
       signature_ = or_throw(model_.signature(arguments.signature));
     } else if (arguments.fetches.empty() && arguments.targets.empty() && arguments.of.empty()) {
@@ -67,6 +73,7 @@ class Job {
     const Values targets = operations(arguments_.targets);
     feeds_ = read_feeds();
     initialize();
+    profiler_.clear();
     double seconds = 0;
     if (arguments_.benchmark) {
       seconds = median_seconds(targets.empty() ? fetches : targets);
@@ -80,6 +87,10 @@ class Job {
         outputs.emplace_back(names[i], fetches[i], results[i]);
     }
     if (!arguments_.out.empty()) write_files(outputs, arguments_.out);
+    if (arguments_.profile) std::cerr << profiler_;
+    if (!arguments_.trace.empty()) {
+      internal::File::create(arguments_.trace).append(profiler_.chrome_trace());
+    }
 
     if (arguments_.benchmark) {
       return arguments_.json ? to_string("{\"seconds\": ", seconds, "}\n")
@@ -90,6 +101,16 @@ class Job {
     for (const Fetched& output : outputs)
       text += (text.empty() ? "" : "\n") + format_output(output);
     return text;
+  }
+
+  // Measures only if there are inputs.
+  GradientReport explain(const Value& y, const Values& sources, GradientOptions options) {
+    if (arguments_.inputs.empty() && arguments_.feeds.empty()) {
+      return explain_gradients(y, sources, options);
+    }
+    feeds_ = read_feeds();
+    initialize();
+    return or_throw(explain_gradients(session_, y, sources, feeds_, options));
   }
 
  private:
@@ -161,6 +182,7 @@ class Job {
       return std::chrono::duration<double>(Clock::now() - start).count();
     };
     run(fetches);
+    profiler_.clear();
     std::vector<double> times;
     for (const auto first = Clock::now();
          times.size() < kFewestTimedRuns || since(first) < *arguments_.benchmark;) {
@@ -174,6 +196,7 @@ class Job {
 
   const Arguments& arguments_;
   Model model_;
+  Profiler profiler_;
   Session session_;
   std::optional<Signature> signature_;
   std::vector<Feed> feeds_;
@@ -195,7 +218,17 @@ std::string grad(const Arguments& arguments) {
   const Names names = without_repeats(arguments.wrt);
   Values sources;
   for (const std::string& name : names) sources.push_back(job.input(name));
-  return job.execute(names, gradients(job.output(arguments.of), sources));
+  const Value y = job.output(arguments.of);
+  const GradientOptions options = {.keep_sparse = arguments.keep_sparse};
+  if (arguments.dot) {
+    return to_dot(y, explain_gradients(y, sources, options),
+                  {.scope_depth = arguments.scope_depth});
+  }
+  if (arguments.explain) {
+    const GradientReport report = job.explain(y, sources, options);
+    return arguments.json ? report_to_json(report, names) : to_string(report);
+  }
+  return job.execute(names, gradients(y, sources, {}, options));
 }
 
 }  // namespace runnel::tools

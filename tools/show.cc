@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "runnel/inspect/dot.h"
 #include "runnel/io/files.h"
 #include "runnel/io/model.h"
 #include "runnel/ops/unsupported.h"
@@ -106,11 +107,21 @@ std::string show_ops(const ModelSummary& summary) {
   return text;
 }
 
+// What the signatures need, which leaves out savers and initializers; failing that, everything.
+std::string draw(const Model& model, const DotOptions& options) {
+  Values outputs;
+  for (const auto& [name, signature] : model.signatures()) {
+    for (const auto& [key, output] : signature.outputs) outputs.push_back(output);
+  }
+  return outputs.empty() ? to_dot(model.graph(), options) : to_dot(outputs, options);
+}
+
 }  // namespace
 
 std::string show(const Arguments& arguments) {
   const Model model =
       internal::or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}));
+  if (arguments.dot) return draw(model, {.scope_depth = arguments.scope_depth});
   const ModelSummary& summary = model.summary();
   std::string text = summary.path;
   if (!summary.tensorflow_version.empty())
