@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -17,11 +18,21 @@ auto wrapping(T x) {
   }
 }
 
+template <class T>
+bool is_nan_element(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+
 inline constexpr auto kPlus = []<class T>(T a, T b) -> T { return wrapping(a) + wrapping(b); };
 inline constexpr auto kMinus = []<class T>(T a, T b) -> T { return wrapping(a) - wrapping(b); };
 inline constexpr auto kTimes = []<class T>(T a, T b) -> T { return wrapping(a) * wrapping(b); };
-inline constexpr auto kLarger = []<class T>(T a, T b) -> T { return b > a || b != b ? b : a; };
-inline constexpr auto kSmaller = []<class T>(T a, T b) -> T { return b < a || b != b ? b : a; };
+inline constexpr auto kLarger = []<class T>(T a, T b) -> T {
+  return b > a || is_nan_element(b) ? b : a;
+};
+inline constexpr auto kSmaller = []<class T>(T a, T b) -> T {
+  return b < a || is_nan_element(b) ? b : a;
+};
 
 /// Combines `count` numbers, in an order that depends on the count alone. `identity` changes
 /// nothing when it is combined.

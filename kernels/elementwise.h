@@ -30,6 +30,10 @@ Tensor add_same_shape(const Device& device, Tensor sum, Tensor term);
 template <class Function, class Result, class... Operands>
 void map_row(const std::byte* const* operands, std::byte* result, int64_t count) {
   const auto loop = [count](Result* out, const Operands*... in) {
+    if (count == 1) {  // Scalars are spared the set-up of a vectorised loop.
+      *out = static_cast<Result>(Function{}(*in...));
+      return;
+    }
 #ifndef __clang__
 #pragma GCC ivdep
 #endif

@@ -95,11 +95,6 @@ template <class T, int kRows, int kPackets>
     sums[i / kPackets][i % kPackets] = simd::pset1<Packet<T>>(0);
   }
 
-#ifdef PF
-  // The result is usually far away, and there is time to fetch it.
-#pragma GCC unroll 32
-  for (int r = 0; r < kRows; ++r) __builtin_prefetch(strip.out + r * strip.out_stride + column, 1);
-#endif
   const T* a = strip.a.data;
   const T* b = strip.b.data + column / kPanelWidth<T> * strip.b.panel_stride;
 #pragma GCC unroll 2

@@ -1,6 +1,7 @@
 // Elementwise arithmetic, on floats and mostly on integers too.
 #include <cmath>
 
+#include "runnel/kernels/combine.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/backward.h"
 #include "runnel/ops/basic.h"
@@ -13,6 +14,8 @@
 namespace runnel {
 namespace internal {
 namespace {
+
+using kernels::is_nan_element;
 
 // -x, which wraps around for the lowest integer.
 template <class T>
@@ -27,12 +30,6 @@ T negated(T x) {
 template <class T>
 bool is_negative(T x) {
   if constexpr (std::is_signed_v<T>) return x < 0;
-  return false;
-}
-
-template <class T>
-bool is_nan_element(T x) {
-  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
   return false;
 }
 

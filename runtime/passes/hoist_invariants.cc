@@ -1,28 +1,61 @@
 #include <algorithm>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/ops/basic_ops.h"
 #include "runnel/runtime/passes/passes.h"
 
 namespace runnel::internal {
+namespace {
 
-// The invariant nodes move to the front of the body. There they run only once the condition has
-// held, so a loop of no steps still cannot fail on them.
-void hoist_invariants(Graph& program) {
-  for (Node& loop : program.state().nodes) {
-    if (loop.op != &kWhile) continue;
-    Invariants invariants(loop);
-    std::vector<Node*> nodes = loop.blocks[1]->nodes;
-    const auto rest = std::stable_partition(
-        nodes.begin(), nodes.end(), [&](const Node* node) { return invariants.contains(*node); });
-    for (auto moved = nodes.begin(); moved != rest; ++moved) {
-      // Only a constant can be invariant and still wait for something. That still has to run.
-      for (Node* before : std::exchange((*moved)->control_inputs, {})) {
-        loop.blocks[1]->targets.push_back(before);
-      }
-    }
-    loop.blocks[1]->hoisted = static_cast<int>(rest - nodes.begin());
-    loop.blocks[1]->nodes = std::move(nodes);
+// The block's nodes with the invariant ones first, and how many those are.
+std::pair<std::vector<Node*>, int> invariants_first(Block& block, Invariants& invariants) {
+  std::vector<Node*> nodes = block.nodes;
+  const auto rest = std::stable_partition(
+      nodes.begin(), nodes.end(), [&](const Node* node) { return invariants.contains(*node); });
+  const auto count = static_cast<int>(rest - nodes.begin());
+  // Only a constant is invariant while it waits for something, which must then run by itself.
+  for (int i = 0; i < count; ++i) {
+    for (Node* before : std::exchange(nodes[i]->control_inputs, {}))
+      block.targets.push_back(before);
   }
+  return {std::move(nodes), count};
+}
+
+// Returns whether any node left the loop.
+bool hoist(Node& loop) {
+  Block& head = *loop.blocks[0];
+  Block& body = *loop.blocks[1];
+  Invariants invariants(loop);
+  auto [head_nodes, leaving] = invariants_first(head, invariants);
+  // The body's run only once the condition has held, so a loop of no steps cannot fail on them.
+  std::tie(body.nodes, body.hoisted) = invariants_first(body, invariants);
+
+  // The head always runs, so its own can go before the loop.
+  const auto staying = head_nodes.begin() + leaving;
+  if (std::all_of(head_nodes.begin(), staying, [](Node* node) { return node->op == &kConst; })) {
+    return false;
+  }
+  std::vector<Node*>& outside = loop.block->nodes;
+  outside.insert(std::find(outside.begin(), outside.end(), &loop), head_nodes.begin(), staying);
+  for (int i = 0; i < leaving; ++i) {
+    head_nodes[i]->block = loop.block;
+    for (Block* inner : head_nodes[i]->blocks) {
+      if (inner->parent == &head) inner->parent = loop.block;
+    }
+  }
+  head.nodes.assign(staying, head_nodes.end());
+  return true;
+}
+
+}  // namespace
+
+// Inner loops come first, so what leaves one can be hoisted in the next.
+bool hoist_invariants(Graph& program) {
+  bool has_moved = false;
+  for (Node& node : program.state().nodes) {
+    if (node.op == &kWhile) has_moved |= hoist(node);
+  }
+  return has_moved;
 }
 
 }  // namespace runnel::internal

@@ -11,7 +11,7 @@ std::unique_ptr<Graph> optimize(std::unique_ptr<Graph> program, const Passes& pa
   apply(passes.fold_constants, fold_constants);
   apply(passes.merge_duplicates, merge_duplicates);
   apply(passes.sink_gathers, sink_gathers);
-  if (passes.hoist_invariants) hoist_invariants(*program);
+  apply(passes.hoist_invariants, hoist_invariants);
   apply(passes.batch_matmuls, batch_matmuls);
   apply(passes.tune_matmuls, tune_matmuls);
   if (passes.scalar_loops) scalar_loops(*program);

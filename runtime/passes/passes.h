@@ -19,7 +19,7 @@ bool merge_duplicates(Graph& program);
 /// Computes only the gathered rows of a value that nothing needs whole.
 bool sink_gathers(Graph& program);
 /// Runs what is the same in every iteration of a loop in its first iteration only.
-void hoist_invariants(Graph& program);
+bool hoist_invariants(Graph& program);
 /// Multiplies a loop's inputs by their weights for many steps at a time.
 bool batch_matmuls(Graph& program);
 /// Packs weights once, and accumulates products in place.

@@ -1,17 +1,21 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <functional>
+#include <numeric>
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/ops/basic_ops.h"
 #include "runnel/ops/elementwise_op.h"
 #include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
 namespace {
 
-constexpr int kRegisters = 256;
+using Uses = absl::flat_hash_map<Output, int>;
+
+constexpr int kFixedRegisters = 2;  // They hold 0 and 1.
+constexpr int kRegisters = 256 - kFixedRegisters;
 
 bool is_lone_number(const Type& type) {
   return type.shape.rank() == 0 && type.dtype != string && type.array_depth == 0 &&
@@ -40,7 +44,8 @@ int registers_for(const Node& node) {
 // A loop as a list of instructions on numbered registers.
 class RegisterProgram {
  public:
-  explicit RegisterProgram(Node& loop) {
+  RegisterProgram(Node& loop, const Uses& uses) : uses_(&uses) {
+    first_registers_[kOne].bytes[0] = std::byte{1};
     for (const Output input : loop.inputs) inputs_.push_back(register_of(input));
     add_loop(loop);
     for (int i = 0; i < loop.output_count(); ++i) {
@@ -50,26 +55,29 @@ class RegisterProgram {
 
   void run(KernelContext& context) const {
     Registers registers;
-    std::copy_n(first_registers_.begin(), numbers_.size() + 1, registers.begin());
+    std::copy_n(first_registers_.begin(), numbers_.size() + kFixedRegisters, registers.begin());
     for (int i = 0; i < context.input_count(); ++i) {
       const Tensor& input = context.input(i);
       std::memcpy(registers[inputs_[i]].bytes, input.data(), input.byte_size());
     }
-    size_t next = 0;
+    const Instruction* const first = code_.data();
+    const Instruction* const end = first + code_.size();
+    const Instruction* now = first;
     try {
-      while (next < code_.size()) {
-        const Instruction& now = code_[next++];
-        const std::array<const std::byte*, 3> operands = {registers[now.operands[0]].bytes,
-                                                          registers[now.operands[1]].bytes,
-                                                          registers[now.operands[2]].bytes};
-        if (now.function != nullptr) {
-          now.function(operands.data(), registers[now.target].bytes, 1);
-        } else if (*operands[0] == std::byte{0}) {
-          next = now.target;
+      while (now != end) {
+        const std::array<const std::byte*, 3> operands = {registers[now->operands[0]].bytes,
+                                                          registers[now->operands[1]].bytes,
+                                                          registers[now->operands[2]].bytes};
+        now->function(operands.data(), registers[now->result].bytes, 1);
+        // A real branch lets the processor run ahead of the condition.
+        if (registers[now->condition].bytes[0] != std::byte{0}) [[likely]] {
+          ++now;
+          continue;
         }
+        now = first + now->otherwise;
       }
     } catch (const Error& error) {
-      throw error.at(code_[next - 1].node->label(), code_[next - 1].node->line);
+      throw error.at(now->node->label(), now->node->line);
     }
     for (int i = 0; i < std::ssize(outputs_); ++i) {
       const auto [number, dtype] = outputs_[i];
@@ -81,19 +89,30 @@ class RegisterProgram {
   struct alignas(8) Register {
     std::byte bytes[8];
   };
-  using Registers = std::array<Register, kRegisters + 1>;
-  static constexpr uint8_t kZero = 0;  // The register that always holds 0, and false.
+  using Registers = std::array<Register, kRegisters + kFixedRegisters>;
+  static constexpr uint8_t kZero = 0;
+  static constexpr uint8_t kOne = 1;
 
-  // With no function, it jumps to the instruction `target` unless its first operand is true.
+  // Applies its function, and then jumps to `otherwise` unless the register `condition` is true.
   struct Instruction {
     kernels::RowFunction function;
     std::array<uint8_t, 3> operands;
-    size_t target;
+    uint8_t result;
     const Node* node = nullptr;
+    uint8_t condition = kOne;
+    uint32_t otherwise = 0;
   };
 
   uint8_t register_of(Output value) {
-    return numbers_.try_emplace(value, static_cast<uint8_t>(numbers_.size() + 1)).first->second;
+    return numbers_.try_emplace(value, static_cast<uint8_t>(numbers_.size() + kFixedRegisters))
+        .first->second;
+  }
+
+  // The position of the next instruction, as a place to jump to.
+  uint32_t label() { return last_label_ = static_cast<uint32_t>(code_.size()); }
+  // Whether the last instruction is always followed by the next, and the next only by it.
+  bool can_extend_last() const {
+    return code_.size() > last_label_ && code_.back().condition == kOne;
   }
 
   // By the value's own size, as a wider load after a narrow store stalls the processor.
@@ -102,14 +121,26 @@ class RegisterProgram {
         to.type().dtype == boolean ? uint8 : to.type().dtype,
         []<class T>() -> kernels::RowFunction {
           return [](const std::byte* const* operands, std::byte* result, int64_t /*count*/) {
-            std::memcpy(result, operands[0], sizeof(T));
+            std::memmove(result, operands[0], sizeof(T));
           };
         });
     code_.push_back({copy, {from}, register_of(to)});
   }
 
-  size_t add_jump_unless(uint8_t condition, size_t target = 0) {
-    code_.push_back({nullptr, {condition}, target});
+  // Hands on a block's result. One that was just computed for this alone goes straight there.
+  void add_result(Output from, Output to) {
+    if (can_extend_last() && code_.back().node == from.node && uses_->at(from) == 1) {
+      code_.back().result = register_of(to);
+    } else {
+      add_copy(register_of(from), to);
+    }
+  }
+
+  size_t add_jump_unless(uint8_t condition, uint32_t target = 0) {
+    if (!can_extend_last())
+      code_.push_back({[](const std::byte* const*, std::byte*, int64_t) {}, {}, kZero});
+    code_.back().condition = condition;
+    code_.back().otherwise = target;
     return code_.size() - 1;
   }
 
@@ -137,10 +168,9 @@ class RegisterProgram {
     size_t jump = add_jump_unless(register_of(node.inputs[0]));
     for (const Block* branch : node.blocks) {
       add_nodes(*branch);
-      for (int i = 0; i < node.output_count(); ++i)
-        add_copy(register_of(branch->results[i]), node.output(i));
+      for (int i = node.output_count(); i-- > 0;) add_result(branch->results[i], node.output(i));
       const size_t skip = branch == node.blocks[0] ? add_jump_unless(kZero) : 0;
-      code_[std::exchange(jump, skip)].target = code_.size();
+      code_[std::exchange(jump, skip)].otherwise = label();
     }
   }
 
@@ -150,7 +180,7 @@ class RegisterProgram {
     const int count = variable_count(loop);
     for (int i = 0; i < count; ++i) add_copy(register_of(loop.inputs[i]), variables[i]);
     add_copy(kZero, variables[count]);
-    const size_t start = code_.size();
+    const uint32_t start = label();
     add_nodes(*loop.blocks[0]);
     const size_t exit = add_jump_unless(register_of(loop.blocks[0]->results[0]));
     add_nodes(*loop.blocks[1]);
@@ -159,19 +189,33 @@ class RegisterProgram {
     for (int i = 0; i < count; ++i) {
       if (is_parked(i)) add_copy(register_of(next[i]), loop.output(i));
     }
-    for (int i = 0; i < count; ++i)
-      add_copy(register_of(is_parked(i) ? loop.output(i) : next[i]), variables[i]);
+    // The value computed last goes first, as it may then need no copy.
+    std::vector<int> order(count);
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(),
+              [&](int a, int b) { return next[a].node->id > next[b].node->id; });
+    for (const int i : order) {
+      if (is_parked(i)) {
+        add_copy(register_of(loop.output(i)), variables[i]);
+      } else {
+        add_result(next[i], variables[i]);
+      }
+    }
     const uint8_t iteration = register_of(variables[count]);
     const auto increment = [](const std::byte* const* operands, std::byte* result,
                               int64_t /*count*/) {
       *reinterpret_cast<uint32_t*>(result) = *reinterpret_cast<const uint32_t*>(operands[0]) + 1;
     };
-    code_.push_back({increment, {iteration}, iteration});
+    if (uses_->contains(variables[count]) || uses_->contains(loop.output(count))) {
+      code_.push_back({increment, {iteration}, iteration});
+    }
     add_jump_unless(kZero, start);
-    code_[exit].target = code_.size();
+    code_[exit].otherwise = label();
     for (int i = 0; i <= count; ++i) add_copy(register_of(variables[i]), loop.output(i));
   }
 
+  const Uses* uses_;  // Only while the constructor runs.
+  uint32_t last_label_ = 0;
   absl::flat_hash_map<Output, uint8_t> numbers_;
   Registers first_registers_{};
   std::vector<Instruction> code_;
@@ -187,20 +231,20 @@ Kernel bind_scalar_loop(const Node& node, Resources& /*resources*/) {
 
 const OpDef kScalarLoop = {.name = "ScalarLoop", .bind = bind_scalar_loop};
 
-void convert_loops(Block& block) {
+void convert_loops(Block& block, const Uses& uses) {
   for (Node* node : block.nodes) {
     if (node->op == &kWhile && registers_for(*node) < kRegisters) {
       node->attrs.emplace_back(
-          "program", std::shared_ptr<const void>(std::make_shared<RegisterProgram>(*node)));
+          "program", std::shared_ptr<const void>(std::make_shared<RegisterProgram>(*node, uses)));
       node->op = &kScalarLoop;
       node->blocks.clear();
     }
-    for (Block* inner : node->blocks) convert_loops(*inner);
+    for (Block* inner : node->blocks) convert_loops(*inner, uses);
   }
 }
 
 }  // namespace
 
-void scalar_loops(Graph& program) { convert_loops(*program.state().root); }
+void scalar_loops(Graph& program) { convert_loops(*program.state().root, count_uses(program)); }
 
 }  // namespace runnel::internal

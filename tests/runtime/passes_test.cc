@@ -239,6 +239,47 @@ TEST(Passes, ScalarLoopsKeepResultsAndErrors) {
   EXPECT_TRUE(run_fails(failing, inputs.feeds, {"division by zero", "while/FloorMod"}));
 }
 
+// Random nests of scalar loops and conds, whose results pass straight through, swap or repeat.
+Value random_scalar(std::mt19937& bits, std::vector<Value> pool, int depth) {
+  const auto any = [&] { return pool[bits() % pool.size()]; };
+  for (unsigned count = bits() % 4; count > 0; --count) {
+    const Value a = any();
+    const Value b = any();
+    const auto inner = [&](const std::vector<Value>& more) {
+      std::vector<Value> all = more;
+      all.insert(all.end(), {a, b});
+      Value first = random_scalar(bits, all, depth + 1);
+      return std::vector{first, random_scalar(bits, all, depth + 1)};
+    };
+    const unsigned choice = bits() % (depth < 2 ? 4 : 2);
+    std::vector<Value> made = {choice == 0 ? a + b : a * 3 - b};
+    if (choice == 2)
+      made = cond(
+          a % 2 < 1, [&] { return inner({}); }, [&] { return inner({}); });
+    if (choice == 3) {
+      made = while_loop([](const std::vector<Value>& v) { return not_equal(v[0] % 5, 0); }, inner,
+                        std::vector{a, b}, {.maximum_iterations = 3});
+    }
+    pool.insert(pool.end(), made.begin(), made.end());
+  }
+  return bits() % 2 == 0 ? pool.back() : any();
+}
+
+TEST(Passes, KeepTheResultsOfRandomScalarPrograms) {
+  std::mt19937 bits(1);
+  for (int program = 0; program < 300; ++program) {
+    Inputs inputs;
+    const auto body = [&](const std::vector<Value>& v) {
+      const Value x = random_scalar(bits, v, 0);
+      return std::vector{v[0] + 1, x, random_scalar(bits, v, 0)};
+    };
+    const std::vector<Value> last =
+        while_loop([](const std::vector<Value>& v) { return v[0] < 4; }, body,
+                   std::vector{inputs.add(0), inputs.add(7), inputs.add(-4)});
+    ASSERT_EQ(run_all(last, inputs.feeds)[0].scalar<int32_t>(), 4);
+  }
+}
+
 TEST(Passes, AFusedChainStoresOnlyItsResult) {
   Inputs inputs;
   const Value x = inputs.add(random_tensor(float32, {4096, 64}, 1));
@@ -248,6 +289,20 @@ TEST(Passes, AFusedChainStoresOnlyItsResult) {
       Session(inputs.graph, {.passes = Passes::none()}).run(y, inputs.feeds).value();
   EXPECT_EQ(fused[0].tensor(), plain[0].tensor());
   EXPECT_LT(fused.peak_bytes(), plain.peak_bytes() * 0.6);
+}
+
+TEST(Passes, HoistAroundControlDependenciesAndOutOfConditions) {
+  Inputs inputs;
+  const Value x = inputs.add(random_tensor(float32, {3, 2}, 1));
+  const auto [count, product] = while_loop(
+      [&](Value i, Value) { return i < dim(x, 0); },
+      [&](Value i, Value h) {
+        const ControlDependencies after(inputs.graph, {assert_that(i < 3)});
+        return std::tuple{i + 1, matmul(h, {{0.0, 1.0}, {1.0, 0.0}}) + Tensor({1.F, 1.F})};
+      },
+      std::tuple{0, x});
+  EXPECT_EQ(run_all({count, product}, inputs.feeds)[0].scalar<int32_t>(), 3);
+  EXPECT_TRUE(outline(count, x, &Passes::hoist_invariants).starts_with("Shape StridedSlice While"));
 }
 
 TEST(Passes, KeepEffectsAndAddNoErrors) {
