@@ -39,7 +39,8 @@ class Demands {
   Demands(Graph& program, Rows& rows) {
     absl::flat_hash_map<Output, int> uses = count_uses(program);
     std::deque<Node>& nodes = program.state().nodes;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    for (size_t id = nodes.size(); id-- > 0;) {
+      Node* node = &nodes[id];
       if (gathers_rows(*node)) {
         add(node->inputs[0], {{node->inputs[1], node->block}});
       } else if (counts_rows(*node)) {
@@ -50,7 +51,7 @@ class Demands {
             !rows.is_aligned(*node) || !is_worth_sinking(*node, demand.reads)) {
           continue;
         }
-        sunk_.insert(&*node);
+        sunk_.insert(node);
         const std::vector<int> positions = *row_inputs(*node);
         for (const int i : positions) add(node->inputs[i], demand.reads);
       }

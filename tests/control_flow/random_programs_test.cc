@@ -67,7 +67,7 @@ class Generator {
   // A value of shape (kRows, kWidth), which later code may use again.
   Value table(int depth) {
     if (depth == 0) return pick(scope_.tables);
-    const Value made = derived(table(depth - 1), depth - 1);
+    Value made = derived(table(depth - 1), depth - 1);
     scope_.tables.push_back(made);
     return made;
   }
