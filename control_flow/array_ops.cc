@@ -94,7 +94,9 @@ Types infer_new(const Node& node) {
   node.input(0).shape.with_rank(0, "a TensorArray's size");
   Type type(node.attr<DType>("dtype"),
             node.attr<Shape>("element_shape").merge(hinted_shape(node, 1)));
-  type.array_depth = 1;
+  // Only a loaded list of lists has a depth.
+  const int64_t* depth = node.find_attr<int64_t>("depth");
+  type.array_depth = depth != nullptr ? static_cast<int>(*depth) : 1;
   type.same_shapes = node.attr<bool>("same_shapes");
   return {type};
 }
@@ -104,7 +106,8 @@ Kernel bind_new(const Node& node, Resources& /*resources*/) {
                                  .element_shape = node.attr<Shape>("element_shape"),
                                  .same_shapes = node.attr<bool>("same_shapes"),
                                  .grows = node.attr<bool>("dynamic_size"),
-                                 .overwrites = node.attr<bool>("overwrite")};
+                                 .overwrites = node.attr<bool>("overwrite"),
+                                 .depth = node.outputs[0].array_depth};
   return [declared](KernelContext& context) {
     Array::Rules rules = declared;
     rules.element_shape = hinted_shape(context, 1, rules.element_shape);

@@ -1,6 +1,9 @@
 // Lowerings of TensorFlow 1's TensorArray and of TensorFlow 2's TensorList. Both become arrays.
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/io/import/lowering.h"
+#include "runnel/io/import/topology.h"
+#include "runnel/io/tensor_proto.h"
+#include "runnel/ops/add_op.h"
 #include "runnel/ops/basic.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/joining.h"
@@ -18,10 +21,17 @@ Value element_shape(Graph& graph, const Shape& shape) {
 
 Items to_items(const std::vector<Value>& values) { return {values.begin(), values.end()}; }
 
+bool is_nested(const Value& array) { return array.output().type().array_depth > 1; }
+
+TensorArray of_tensors(const Value& array) {
+  if (is_nested(array)) refuse_feature("a list of lists");
+  return array;
+}
+
 // A TensorArray's ops take its handle first and its flow last.
 TensorArray flow(const SourceNode& node) {
   node.require_array_handle(0);
-  return node.array(node.input_count() - 1);
+  return of_tensors(node.array(node.input_count() - 1));
 }
 
 Items lower_array(const SourceNode& node) {
@@ -42,11 +52,42 @@ Items lower_array_concat(const SourceNode& node) {
   return to_items(array_concat(array, element_shape(node.graph, elements)));
 }
 
-TensorArray list(const SourceNode& node) { return node.array(0); }
+TensorArray list(const SourceNode& node) { return of_tensors(node.array(0)); }
+// For the ops that a list of lists can have too.
+TensorArray any_list(const SourceNode& node) { return node.array(0); }
 
 TensorArray new_list(const SourceNode& node, const Operand& size, int shape_input) {
-  return array_new(node.graph, node.dtype("element_dtype"), size, {.infer_shape = false},
-                   node.input(shape_input), true);
+  const TensorArrayOptions options = {.infer_shape = node.setting("_same_shapes").b()};
+  return array_new(node.graph, node.dtype("element_dtype"), size, options, node.input(shape_input),
+                   true);
+}
+
+// TensorFlow's files do not say what the lists in a list hold, but those that Runnel saves do.
+Value new_any_list(const SourceNode& node, const Operand& size) {
+  const int64_t depth = node.setting("_depth").i();
+  if (depth == 0) return new_list(node, size, 0);
+  const int64_t dtype = node.setting("_dtype").i();
+  if (depth < 2 || depth > kMostNesting || dtype < 0 || dtype > proto::DataType_MAX) {
+    fail("A list of lists cannot have the depth ", depth, " and the dtype ", dtype, ".");
+  }
+  return add_op(node.graph, kArrayNew, {size},
+                {{"dtype", from_proto(static_cast<proto::DataType>(dtype))},
+                 {"element_shape", Shape::any()},
+                 {"same_shapes", false},
+                 {"dynamic_size", false},
+                 {"overwrite", true},
+                 {"depth", depth}});
+}
+
+// The list with the node's last input at `index`.
+Value with_element(const SourceNode& node, const Value& array, const Value& index) {
+  const int last = node.input_count() - 1;
+  if (!is_nested(array)) return array_put(array, index, node.input(last));
+  const Output element = node.array(last).output();
+  if (element.type().array_depth != array.output().type().array_depth - 1) {
+    fail("The element is not nested as deeply as the list's others.");
+  }
+  return array_put(array, ensure_shape(index, {}), element);
 }
 
 // The list, made long enough to have all of the indices.
@@ -77,17 +118,17 @@ Items lower_list_split(const SourceNode& node) {
 }
 
 Items lower_list_set(const SourceNode& node) {
-  Value array = list(node);
+  Value array = any_list(node);
   const Value index = node.input(1);
   if (node.attr("resize_if_index_out_of_bounds").b()) {
-    array = array_resize(array, maximum(list(node).size(), index + 1));
+    array = array_resize(array, maximum(any_list(node).size(), index + 1));
   }
-  return {array_put(array, index, node.input(2))};
+  return {with_element(node, array, index)};
 }
 
 Items lower_list_push(const SourceNode& node) {
-  const Value end = list(node).size();
-  return {array_put(array_resize(list(node), end + 1), end, node.input(1))};
+  const Value end = any_list(node).size();
+  return {with_element(node, array_resize(any_list(node), end + 1), end)};
 }
 
 Items lower_list_pop(const SourceNode& node) {
@@ -98,6 +139,11 @@ Items lower_list_pop(const SourceNode& node) {
 
 Items lower_list_get(const SourceNode& node) {
   return {array_get(list(node), node.input(1), node.input(2))};
+}
+
+Items lower_list_get_item(const SourceNode& node) {
+  if (!is_nested(any_list(node))) return lower_list_get(node);
+  return {array_get(any_list(node), ensure_shape(node.input(1), {}))};
 }
 
 Items lower_list_stack(const SourceNode& node) {
@@ -135,18 +181,18 @@ constexpr Lowering kLowerings[] = {
     {"TensorArrayWriteV3",
      [](Source n) -> Items { return {flow(n).write(n.input(1), n.input(2))}; }},
 
-    {"EmptyTensorList", [](Source n) -> Items { return {new_list(n, 0, 0)}; }},
+    {"EmptyTensorList", [](Source n) -> Items { return {new_any_list(n, 0)}; }},
     {"TensorListConcat", lower_list_concat},
     {"TensorListConcatV2", lower_list_concat},
     {"TensorListElementShape", lower_list_element_shape},
     {"TensorListFromTensor", lower_list_from_tensor},
     {"TensorListGather", lower_list_get},
-    {"TensorListGetItem", lower_list_get},
-    {"TensorListLength", [](Source n) -> Items { return {list(n).size()}; }},
+    {"TensorListGetItem", lower_list_get_item},
+    {"TensorListLength", [](Source n) -> Items { return {any_list(n).size()}; }},
     {"TensorListPopBack", lower_list_pop},
     {"TensorListPushBack", lower_list_push},
-    {"TensorListReserve", [](Source n) -> Items { return {new_list(n, n.input(1), 0)}; }},
-    {"TensorListResize", [](Source n) -> Items { return {array_resize(list(n), n.input(1))}; }},
+    {"TensorListReserve", [](Source n) -> Items { return {new_any_list(n, n.input(1))}; }},
+    {"TensorListResize", [](Source n) -> Items { return {array_resize(any_list(n), n.input(1))}; }},
     {"TensorListScatter", lower_list_scatter},
     {"TensorListScatterIntoExistingList", lower_list_scatter_into},
     {"TensorListScatterV2", lower_list_scatter},

@@ -79,6 +79,11 @@ const proto::AttrValue& SourceNode::attr(std::string_view attr_name) const {
   return *value;
 }
 
+const proto::AttrValue& SourceNode::setting(std::string_view attr_name) const {
+  const proto::AttrValue* value = find_attr(node_, attr_name);
+  return value != nullptr ? *value : proto::AttrValue::default_instance();
+}
+
 DType SourceNode::dtype(std::string_view attr_name) const {
   return from_proto(attr(attr_name).type());
 }

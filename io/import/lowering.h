@@ -52,6 +52,8 @@ class SourceNode {
 
   /// The node's attribute or its default. Throws if there is neither.
   const proto::AttrValue& attr(std::string_view attr_name) const;
+  /// One of Runnel's own attributes, which start with an underscore. Empty if it is missing.
+  const proto::AttrValue& setting(std::string_view attr_name) const;
   DType dtype(std::string_view attr_name) const;
   Shape shape(std::string_view attr_name) const;
   /// All of them, as an `OpDef` reads them.
