@@ -29,5 +29,6 @@ runnel_layer(runnel_io
   checkpoint.h
   model.h
   npy.h
+  save_model.h
   saver.h
 )
