@@ -1,11 +1,16 @@
 file(GLOB sources CONFIGURE_DEPENDS pronounce/*.cc)
 add_executable(pronounce ${sources})
 target_link_libraries(pronounce PRIVATE runnel::runnel)
+if(TARGET runnel::io)
+  target_link_libraries(pronounce PRIVATE runnel::io)
+  target_compile_definitions(pronounce PRIVATE PRONOUNCE_HAS_IO)
+endif()
 
 if(RUNNEL_BUILD_TESTS)
   enable_testing()
   add_test(NAME example_pronounce
            COMMAND ${CMAKE_COMMAND} -DPRONOUNCE=$<TARGET_FILE:pronounce>
+                   -DHAS_IO=$<TARGET_EXISTS:runnel::io>
                    -P ${PROJECT_SOURCE_DIR}/tests/examples/pronounce_test.cmake)
 endif()
 

@@ -85,7 +85,7 @@ int Alphabet::find(const std::string& symbol) const {
 
 std::string Alphabet::join(const Ids& ids) const {
   std::string text;
-  for (const int id : ids) text += (text.empty() ? "" : " ") + symbols_[id];
+  for (const int id : ids) text += (text.empty() ? "" : " ") + symbols_.at(id);
   return text;
 }
 

@@ -17,6 +17,7 @@ class Alphabet {
   /// The symbol's number, or -1.
   int find(const std::string& symbol) const;
   int size() const { return static_cast<int>(symbols_.size()); }
+  const std::vector<std::string>& symbols() const { return symbols_; }
   /// The symbols, with spaces between them.
   std::string join(const Ids& ids) const;
 

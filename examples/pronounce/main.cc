@@ -16,6 +16,7 @@
 #include "options.h"
 #include "progress_bar.h"
 #include "runnel/runnel.h"
+#include "saving.h"
 
 namespace pronounce {
 namespace {
@@ -70,11 +71,16 @@ float learning_rate(double peak, double progress) {
 void train(rn::Session& session, const Model& model, std::vector<Example> examples,
            const Options& options) {
   std::mt19937 random(options.seed);
-  for (int epoch = 0; epoch < options.epochs; ++epoch) {
+  const int first = run(session, model.epochs_done)[0].scalar<int32_t>();
+  if (first > 0) std::printf("Resuming after epoch %d.\n", first);
+  const int end =
+      options.stop_after > 0 ? std::min(options.stop_after, options.epochs) : options.epochs;
+  for (int epoch = 0; epoch < end; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
     std::shuffle(examples.begin(), examples.end(), random);
     std::vector<Batch> batches = make_batches(examples, options.batch_size);
     std::shuffle(batches.begin(), batches.end(), random);
+    if (epoch < first) continue;  // Shuffled all the same, for the order of an unbroken run.
 
     const std::string title =
         "Epoch " + std::to_string(epoch + 1) + " of " + std::to_string(options.epochs);
@@ -98,6 +104,8 @@ void train(rn::Session& session, const Model& model, std::vector<Example> exampl
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     std::printf("%s: loss %.2f, %.1f s, %.0f words a second\n", title.c_str(), loss / done,
                 time.count(), done / time.count());
+    run(session, model.count_epoch);
+    if (!options.save.empty()) save(session, model, options.save);
   }
 }
 
@@ -127,11 +135,12 @@ void test(rn::Session& session, const Model& model, const std::vector<Example>& 
               100 * wrong_words / nearest.size(), 100 * edits / phonemes);
 }
 
-Ids say(rn::Session& session, const Model& model, const Ids& letters) {
-  const Example example = {letters, {}};
-  const rn::Results results =
-      run(session, model.decoded, {{model.letters, letters_of({&example})}});
-  return results[0].sparse().values().to_vector<int>();
+void say(const Speaker& speaker, const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    const Example example = {speaker.dictionary.spell(word), {}};
+    const Ids phonemes = speaker.decode(letters_of({&example})).values().to_vector<int>();
+    std::printf("%-16s %s\n", word.c_str(), speaker.dictionary.phonemes.join(phonemes).c_str());
+  }
 }
 
 void learn_and_pronounce(const Options& options) {
@@ -141,21 +150,26 @@ void learn_and_pronounce(const Options& options) {
         "--dictionary");
   }
   const Dictionary dictionary = read_dictionary(options.dictionary);
-  std::vector<Ids> spellings;  // Before training, so that a mistake costs no time.
-  for (const std::string& word : options.words) spellings.push_back(dictionary.spell(word));
+  // Before training, so that a mistake costs no time.
+  for (const std::string& word : options.words) dictionary.spell(word);
   const Split split = split_words(dictionary);
 
   rn::Graph graph;
   const Model model = build_model(graph, dictionary, options);
   rn::Session session(graph, {.threads = options.threads});
   run(session, rn::global_variables_initializer(graph));
+  if (!options.resume.empty()) resume(session, model, options.resume);
+  // A new folder is tried at once too. A model that is there stays until an epoch is done.
+  if (!options.save.empty() && !std::filesystem::exists(options.save + "/saved_model.pb")) {
+    save(session, model, options.save);
+  }
 
   train(session, model, split.training, options);
   if (!split.held_out.empty()) test(session, model, split.held_out);
-  for (size_t i = 0; i < spellings.size(); ++i) {
-    const std::string phonemes = dictionary.phonemes.join(say(session, model, spellings[i]));
-    std::printf("%-16s %s\n", options.words[i].c_str(), phonemes.c_str());
-  }
+  const auto decode = [&](const rn::Tensor& letters) {
+    return run(session, model.decoded, {{model.letters, letters}})[0].sparse();
+  };
+  say({{dictionary.letters, dictionary.phonemes, {}}, decode}, options.words);
 }
 
 }  // namespace
@@ -167,6 +181,8 @@ int main(int argc, char** argv) {
     const pronounce::Options options = pronounce::parse_options({argv + 1, argv + argc});
     if (options.help) {
       std::fputs(pronounce::usage().c_str(), stdout);
+    } else if (!options.load.empty()) {
+      pronounce::say(pronounce::load(options.load, options.threads), options.words);
     } else {
       pronounce::learn_and_pronounce(options);
     }

@@ -76,6 +76,11 @@ Model build_model(rn::Graph& graph, const Dictionary& dictionary, const Options&
       rn::ctc_beam_search_decoder(logits, lengths, {.beam_width = options.beam_width});
   model.decoded = rn::cast(search.decoded[0], rn::int32);
   model.edits = rn::edit_distance(model.decoded, model.phonemes, /*normalize=*/false);
+
+  model.letter_symbols = graph.variable("letter_symbols", dictionary.letters.symbols());
+  model.phoneme_symbols = graph.variable("phoneme_symbols", dictionary.phonemes.symbols());
+  model.epochs_done = graph.variable("epochs_done", 0);
+  model.count_epoch = rn::assign_add(model.epochs_done, 1);
   return model;
 }
 

@@ -19,6 +19,12 @@ struct Model {
   runnel::Value train;    // An operation that takes one step.
   runnel::Value decoded;  // The likeliest phonemes of each word, as a sparse matrix.
   runnel::Value edits;    // For each word, the edit distance from `decoded` to `phonemes`.
+
+  // Kept in variables, so that they are saved with the weights.
+  runnel::Variable letter_symbols;
+  runnel::Variable phoneme_symbols;
+  runnel::Variable epochs_done;
+  runnel::Value count_epoch;  // Adds one to `epochs_done`.
 };
 
 /// Adds the model to a graph. Nothing is computed until a session runs it.

@@ -30,10 +30,18 @@ std::vector<Flag> flags_of(Options& options) {
       {"--beam-width", &options.beam_width, "pronunciations that the search keeps", 1, 1000},
       {"--seed", &options.seed, "for the first weights and the order of words", 0, 999999},
       {"--threads", &options.threads, "0 is one for each core", 0, 256},
+      {"--save", &options.save, "a folder to save the model in, after each epoch"},
+      {"--stop-after", &options.stop_after, "the epoch after which to stop; 0 is the last", 0,
+       100000},
+      {"--resume", &options.resume, "a saved model to go on training, and to save again"},
+      {"--load", &options.load, "a saved model to pronounce with, without training"},
   };
 }
 
-void set(const Flag& /*flag*/, const std::string& text, std::string& value) { value = text; }
+void set(const Flag& flag, const std::string& text, std::string& value) {
+  if (text.empty()) throw std::invalid_argument(flag.name + " needs a value");
+  value = text;
+}
 
 template <class Number>
 void set(const Flag& flag, const std::string& text, Number& value) {
@@ -71,6 +79,10 @@ Options parse_options(const std::vector<std::string>& arguments) {
       std::visit([&](auto* value) { set(*flag, text, *value); }, flag->value);
     }
   }
+  if (!options.load.empty() && !(options.save.empty() && options.resume.empty())) {
+    throw std::invalid_argument("--load does not train, so it cannot go with --save or --resume");
+  }
+  if (options.save.empty()) options.save = options.resume;
   return options;
 }
 
@@ -81,16 +93,18 @@ std::string usage() {
           "which it has not seen, and then pronounces each WORD.\n\n";
   Options defaults;
   for (const Flag& flag : flags_of(defaults)) {
-    text << "  " << std::left << std::setw(17) << flag.name << flag.help << " (";
-    std::visit([&](const auto* value) { text << *value; }, flag.value);
-    text << ")\n";
+    std::ostringstream usual;
+    std::visit([&](const auto* value) { usual << *value; }, flag.value);
+    text << "  " << std::left << std::setw(17) << flag.name << flag.help
+         << (usual.str().empty() ? "" : " (" + usual.str() + ")") << '\n';
   }
   text
       << "\nA dictionary has lines such as \"read R EH D\" and \"read(2) R IY D\". The default is\n"
          "the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.\n\n"
          "examples:\n"
          "  pronounce runnel tensor gradient\n"
-         "  pronounce --layers 2 --units 192 --dropout 0.1 --epochs 6\n";
+         "  pronounce --layers 2 --units 192 --dropout 0.1 --epochs 6 --save model\n"
+         "  pronounce --load model runnel\n";
   return text.str();
 }
 

@@ -20,6 +20,10 @@ struct Options {
   int beam_width = 8;
   int seed = 0;
   int threads = 0;
+  std::string save;
+  std::string resume;
+  std::string load;
+  int stop_after = 0;
   bool help = false;
   std::vector<std::string> words;
 };
