@@ -136,10 +136,11 @@ const OpSignature* find_signature(std::string_view op) {
 }
 
 const AttrValue* find_attr(const proto::NodeDef& node, std::string_view name) {
-  for (auto entry = node.attr().rbegin(); entry != node.attr().rend(); ++entry) {
-    if (entry->key() == name) return &entry->value();
-  }
-  return nullptr;
+  // Of repeated keys, the last one counts, as in any protobuf map.
+  const auto found =
+      std::find_if(node.attr().rbegin(), node.attr().rend(),
+                   [&](const proto::AttrEntry& entry) { return entry.key() == name; });
+  return found == node.attr().rend() ? nullptr : &found->value();
 }
 
 const AttrValue* OpSignature::find_attr(const proto::NodeDef& node, std::string_view attr) const {

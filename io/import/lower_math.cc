@@ -50,6 +50,7 @@ Items lower_broadcast_gradient_args(const SourceNode& node) {
   const std::vector<Value> shapes = node.inputs();
   const Value axes = maximum(size(shapes[0]), size(shapes[1]));
   std::vector<Value> padded;
+  padded.reserve(2);
   for (const Value& sizes : shapes) {
     padded.push_back(concat({node.graph.ones({axes - size(sizes)}, sizes.dtype()), sizes}, 0));
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <tuple>
 #include <utility>
 
@@ -284,8 +283,8 @@ class RegionFinder {
   std::vector<Vertex>& vertices_;
   std::vector<Region>& regions_;
   std::vector<Facts> facts_;
-  std::map<std::pair<int, std::string_view>, int> frames_;
-  std::map<std::pair<int, Edge>, int> conds_;
+  absl::flat_hash_map<std::pair<int, std::string_view>, int> frames_;
+  absl::flat_hash_map<std::pair<int, Edge>, int> conds_;
 };
 
 // Takes out the edges that lead back to the top of a loop, which alone may close a cycle.
