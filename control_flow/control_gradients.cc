@@ -1,5 +1,6 @@
 // The gradient of a While is a While that runs its iterations backwards, and that of an If is an
 // If.
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -81,7 +82,10 @@ class BlockGradient {
     if (const auto found = recalled_.find(value); found != recalled_.end()) return found->second;
     Graph& graph = owner_.graph();
     Value copy;
-    if (value.type().value.has_value()) {
+    // What was computed from a constant is not made again, as that constant may be fed.
+    const std::vector<Output>& inputs = value.node->inputs;
+    const auto is_known = [](Output input) { return input.type().value.has_value(); };
+    if (is_known(value) && std::none_of(inputs.begin(), inputs.end(), is_known)) {
       copy = graph.constant(value.type().value);
     } else if (invariants_ && value == forward_.parent->parameters.back()) {
       copy = step_;

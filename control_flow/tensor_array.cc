@@ -76,7 +76,9 @@ Value TensorArray::gather(const Operand& indices, SourceLine line) const {
 Value TensorArray::stack(SourceLine line) const {
   return at_line(*this, "TensorArray::stack", line, [&] {
     const Value size = fixed_size(*this);
-    return size ? internal::array_get(*this, range(size)) : internal::array_stack(*this);
+    const Value stacked = internal::array_stack(*this);
+    const std::optional<int64_t> count = size ? size.output().type().as_index() : std::nullopt;
+    return count >= 0 ? ensure_shape(stacked, Shape{*count} + shape()) : stacked;
   });
 }
 

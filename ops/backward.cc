@@ -5,8 +5,22 @@
 #include "runnel/ops/basic_ops.h"
 #include "runnel/ops/shapes.h"
 #include "runnel/ops/sweep.h"
+#include "runnel/ops/variable_ops.h"
 
 namespace runnel {
+namespace {
+
+// Where a dense term for `value` is summed. Inside a loop or a branch, that is with what a read or
+// an identity passes on: its sum lasts across iterations, so a rule can update it in place.
+Output summed_at(Output value) {
+  while (value.node->block->owner != nullptr &&
+         (value.node->op == &internal::kReadVariable || value.node->op == &internal::kIdentity)) {
+    value = value.node->inputs[0];
+  }
+  return value;
+}
+
+}  // namespace
 
 Value Backward::grad(int output) {
   if (grads_[output].is_slices()) {
@@ -34,10 +48,11 @@ void Backward::add(int input, const Value& term) {
   }
   // A loop hands on the gradient of a variable that it leaves unchanged.
   const int output = node_.blocks.empty() ? 0 : input;
-  sweep_.add(node_.inputs[input], term, node_.output(output), !grads_[output].is_slices());
+  const Output to = term.is_slices() ? node_.inputs[input] : summed_at(node_.inputs[input]);
+  sweep_.add(to, term, node_.output(output), !grads_[output].is_slices());
 }
 
-Value Backward::take_sum(int input) { return sweep_.take_sum(node_.inputs[input]); }
+Value Backward::take_sum(int input) { return sweep_.take_sum(summed_at(node_.inputs[input])); }
 
 Value shape_of(const Value& forward, DType dtype) {
   Graph& graph = forward.graph();

@@ -229,7 +229,14 @@ Value ensure_shape(const Operand& x, const Shape& shape) {
 
 Value group(Graph& graph, const std::vector<Value>& values, SourceLine line) {
   graph.state().set_line(line);
-  const ControlDependencies after(graph, values);
+  // Waiting for a loop or a cond alone would not compute any of its results.
+  std::vector<Value> waited_for;
+  for (const Value& value : values) {
+    const bool is_result =
+        value && value.kind() != Value::Kind::operation && !value.output().node->blocks.empty();
+    waited_for.push_back(is_result ? identity(value) : value);
+  }
+  const ControlDependencies after(graph, waited_for);
   return add_op(graph, internal::kNoOp, {});
 }
 

@@ -14,6 +14,7 @@
 #include "runnel/ops/shapes.h"
 #include "runnel/ops/slices.h"
 #include "runnel/ops/slicing.h"
+#include "runnel/ops/slicing_ops.h"
 #include "runnel/ops/variable_state.h"
 #include "runnel/ops/variables.h"
 
@@ -40,7 +41,14 @@ void add_row_gradient(Backward& b, Value indices, Value values, DType shape_dtyp
 
 void gather_gradient(Backward& b, const Value& axis) {
   const Value grad = b.silent_grad();
-  if (axis.output().type().as_index() == 0) return add_row_gradient(b, b.input(1), grad, int32);
+  const std::optional<int64_t> known = axis.output().type().as_index();
+  if (known == 0) return add_row_gradient(b, b.input(1), grad, int32);
+  // One step of a batch-major sequence must cost only that step.
+  if (const Shape shape = b.input(0).shape();
+      known && shape.has_rank() && b.input(1).shape().rank() == 0) {
+    return b.add(0,
+                 internal::add_at_index(b.take_sum(0), shape.axis_index(*known), b.input(1), grad));
+  }
   // Numbering the slices, and gathering their numbers, tells where each came from.
   const Value sizes = shape_of(b.input(0), axis.dtype());
   const Value leading = subscript(sizes, {Range{0, axis % size(sizes, axis.dtype()) + 1}});

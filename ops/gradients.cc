@@ -3,6 +3,7 @@
 #include "runnel/core/graph_state.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/backward.h"
+#include "runnel/ops/basic.h"
 #include "runnel/ops/gradient_observer.h"
 #include "runnel/ops/slices.h"
 #include "runnel/ops/sweep.h"
@@ -23,12 +24,13 @@ std::vector<Output> outputs_of(Graph& graph, const Values& values) {
 }
 
 Value first_term(const Value& y, const Value& weight) {
+  const internal::Override origin(y.graph().state().gradient_of, y.output().node);
   if (!weight) return y.graph().ones(shape_of(y), y.dtype());
   Value term = weight.is_slices() ? weight : dense_input("gradients", weight);
   if (term.dtype() != y.dtype() || !term.shape().compatible_with(y.shape())) {
     fail("The grad_y ", term, " does not have the type and shape of its y, ", y, ".");
   }
-  return term;
+  return term.is_dense() && !term.shape().refines(y.shape()) ? ensure_shape(term, y.shape()) : term;
 }
 
 std::vector<Value> differentiate(Graph& graph, Values ys, const Values& xs, const Values& grad_ys,

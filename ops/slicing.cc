@@ -9,6 +9,7 @@
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/ops/shapes.h"
+#include "runnel/ops/slicing_ops.h"
 
 namespace runnel {
 namespace {
@@ -331,6 +332,17 @@ class SubscriptEncoder {
 };
 
 }  // namespace
+
+Value internal::add_at_index(const Value& sum, int axis, const Value& index, const Value& term) {
+  std::vector<Operand> position(axis, 0);
+  position.emplace_back(index);
+  const Value begin = dense_input("gather", position);
+  const int64_t whole_axes = (int64_t{1} << axis) - 1;
+  return add_op(
+      kStridedSliceAdd, {sum, begin, begin + 1, ones_like(begin), term},
+      attrs_of(
+          {.begin_mask = whole_axes, .end_mask = whole_axes, .shrink_axis_mask = whole_axes + 1}));
+}
 
 Value subscript(const Operand& x, const std::vector<Subscript>& subscripts) {
   SubscriptEncoder encoder;

@@ -21,6 +21,41 @@ bool knows_as_much(const Type& type, const Type& old) {
          type.value.has_value() == old.value.has_value();
 }
 
+// Whether a gradient rule may have read this input's value, such as an axis, as it built its nodes.
+bool may_be_built_in(const Node& node, int input) {
+  const bool is_position = input == 1 && (node.op->name.find("Gather") != std::string_view::npos ||
+                                          node.op->name.starts_with("TensorArray"));
+  return is_index(node.input(input).dtype) && !is_position && node.blocks.empty() &&
+         node.op->gradient != no_gradient;
+}
+
+// Throws if a needed gradient may have been built for the old value of a constant that is fed.
+void require_gradients_hold(const Graph& graph, const Request& request, const Liveness& live) {
+  absl::flat_hash_map<const Node*, const Node*> fed_source;  // For known values that change.
+  for (const Request::Fed& fed : request.feeds) {
+    if (fed.value.type().value.has_value()) fed_source[fed.value.node] = fed.value.node;
+  }
+  if (fed_source.empty()) return;
+  for (const Node& node : graph.state().nodes) {
+    if (node.outputs.empty() || !node.outputs[0].value.has_value()) continue;
+    for (const Output input : node.inputs) {
+      if (const auto found = fed_source.find(input.node); found != fed_source.end()) {
+        const Node* source = found->second;
+        fed_source.try_emplace(&node, source);
+      }
+    }
+  }
+  for (const Node* node : live.nodes()) {
+    const Node* forward = node->gradient_of;
+    for (int i = 0; forward != nullptr && i < forward->input_count(); ++i) {
+      const auto found = fed_source.find(forward->inputs[i].node);
+      if (found == fed_source.end() || !may_be_built_in(*forward, i)) continue;
+      fail("Cannot feed ", found->second->label(), ", built at ", found->second->line, ", as the ",
+           "gradient of ", forward->label(), " was built for its value. Make it a placeholder.");
+    }
+  }
+}
+
 // Copies the live part of a graph. Where a feed leaves less known, types are inferred again.
 class Copier {
  public:
@@ -30,6 +65,7 @@ class Copier {
         state_(program_->state()),
         copies_(source.state().nodes.size()) {
     require_supported(live_.nodes());
+    require_gradients_hold(source, request, live_);
     has_gradients_ = std::any_of(live_.nodes().begin(), live_.nodes().end(),
                                  [](const Node* node) { return node->gradient_of != nullptr; });
     for (const Request::Fed& fed : request.feeds) add_feed(fed);
@@ -225,8 +261,15 @@ std::unique_ptr<Graph> extract_program(const Graph& graph, const Request& reques
     if (value.is_array()) result = array_stack(value).output();
     if (is_variable(value)) result = Variable(value).read_value().output();
   }
+  // An owner comes after the nodes inside it.
   for (Node& node : state.nodes) {
-    if (node.effect >= Effect::random) node.block->targets.push_back(&node);
+    const bool checks_shape =
+        node.op == &kEnsureShape && !node.input(0).shape.refines(node.attr<Shape>("shape"));
+    const auto has_targets = [](const Block* block) { return !block->targets.empty(); };
+    if (node.effect >= Effect::random || checks_shape ||
+        std::any_of(node.blocks.begin(), node.blocks.end(), has_targets)) {
+      node.block->targets.push_back(&node);
+    }
   }
   return program;
 }

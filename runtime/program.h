@@ -23,7 +23,7 @@ struct Request {
 };
 
 /// Copies what the request needs. A fetched array is stacked, a fetched variable is read last, and
-/// the nodes that write or draw become targets, so that no pass drops them.
+/// the nodes that write, draw or check a shape become targets, so that no pass drops them.
 std::unique_ptr<Graph> extract_program(const Graph& graph, const Request& request);
 
 /// A copy of a program without the nodes, loop variables and histories that nothing needs.

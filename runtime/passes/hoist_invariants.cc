@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/ops/basic_ops.h"
@@ -10,8 +11,13 @@ namespace {
 // The block's nodes with the invariant ones first, and how many those are.
 std::pair<std::vector<Node*>, int> invariants_first(Block& block, Invariants& invariants) {
   std::vector<Node*> nodes = block.nodes;
-  const auto rest = std::stable_partition(
-      nodes.begin(), nodes.end(), [&](const Node* node) { return invariants.contains(*node); });
+  // What can fail must not overtake a write, or the assertion that guards it. Ids follow the order.
+  const auto write = std::find_if(nodes.begin(), nodes.end(),
+                                  [](Node* node) { return node->effect == Effect::writes; });
+  const int first_write = write != nodes.end() ? (*write)->id : std::numeric_limits<int>::max();
+  const auto rest = std::stable_partition(nodes.begin(), nodes.end(), [&](const Node* node) {
+    return invariants.contains(*node) && (node->id < first_write || node->op == &kConst);
+  });
   const auto count = static_cast<int>(rest - nodes.begin());
   // Only a constant is invariant while it waits for something, which must then run by itself.
   for (int i = 0; i < count; ++i) {

@@ -145,6 +145,14 @@ TEST(While, HasSecondDerivativesOfARecurrence) {
   EXPECT_TRUE(gradients_match(rnn, {random({2, 2}), random({2, 2}, 2), random({3, 2}, 3)}));
 }
 
+TEST(While, DifferentiatesBatchMajorSteps) {
+  const auto rnn = [](const auto& x) {
+    return repeat(3, x[0],
+                  [&](Value i, Value h) { return tanh(h * gather(identity(x[1]), i, -2)); });
+  };
+  EXPECT_TRUE(gradients_match(rnn, {random({2, 2}), random({2, 3, 2}, 2)}));
+}
+
 TEST(While, UsesTheDrawThatTheForwardPassMade) {
   Graph graph;
   const Value x = graph.constant({1.0, 1.0});

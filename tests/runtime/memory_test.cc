@@ -132,6 +132,20 @@ TEST(LinearBytes, SliceInALoop) {
   });
 }
 
+TEST(LinearBytes, StepsOfAVariableAndOfABatchMajorInput) {
+  expect_linear([](const Value& x, const Value& zeros) {
+    const Value columns = transpose(x);
+    return repeat(dim(x, 0), zeros, [&](Value i, Value h) {
+      return tanh(h + gather(columns, i, 1) + subscript(identity(x), {i}));
+    });
+  });
+  Graph graph;
+  const Variable v = graph.variable("v", {1000, kWidth}, ones_initializer());
+  const Value y =
+      repeat(1000, graph.zeros({kWidth}), [&](Value i, Value h) { return h + subscript(v, {i}); });
+  EXPECT_LT(run_all(gradients(y, v)).allocated_bytes(), 10 * 1000 * kWidth * 4);
+}
+
 TEST(LinearBytes, GrowingArray) {
   expect_linear([](const Value& x, const Value& /*zeros*/) {
     const TensorArray empty(x.graph(), float32, 0, {.dynamic_size = true});

@@ -315,6 +315,13 @@ TEST(Passes, KeepEffectsAndAddNoErrors) {
   const Value never = cond(
       inputs.add(false), [&] { return floor_div(graph.constant(1), 0); }, [] { return 5; });
   EXPECT_EQ(run(never, inputs.feeds), Tensor(5));
+  const Value index = inputs.add(5);
+  const auto guarded = [&](Value) {
+    assert_that(index < 2, {"too far"});
+    return gather(Tensor({1, 2}), index);
+  };
+  EXPECT_TRUE(run_fails(while_loop([](Value i) { return i < 1; }, guarded, graph.constant(0)),
+                        inputs.feeds, {"too far"}));
   EXPECT_NE(run(random_uniform(graph, {}) - random_uniform(graph, {})), Tensor(0.F));
 }
 

@@ -67,6 +67,38 @@ TEST(Session, RefusesAFeedThatBreaksWhatGradientsAssume) {
   EXPECT_TRUE(run_fails(checked, {{x, Tensor({1.F})}}, {"(1,)", "(2,)", "gradients"}));
 }
 
+TEST(Session, AFedConstantReachesGradientsOrIsRefused) {
+  Graph graph;
+  const Value x = graph.constant({{1.0, 2.0}, {3.0, 4.0}});
+  const Value n = graph.constant(2);
+  const Value scale = graph.constant(2.0);
+  const Value y = cond(
+      n > 0, [&] { return gather(x, n - 1) * stop_gradient(scale); }, [&] { return gather(x, 0); });
+  EXPECT_EQ(run(gradients(y, x)[0], {{n, 1}, {scale, 5.F}}), Tensor({{5.F, 5.F}, {0.F, 0.F}}));
+  const Value by_axis = gradients(reduce_sum(x, n - 2) * Tensor({1.F, 10.F}), x)[0];
+  EXPECT_TRUE(run_fails(by_axis, {{n, 3}}, {"Cannot feed", "Sum", "placeholder"}));
+}
+
+TEST(Session, KeepsTheChecksThatKnownShapesRestOn) {
+  Inputs inputs;
+  const Value three = inputs.add({1.F, 2.F, 3.F});
+  const Value two = inputs.graph.zeros({2});
+  const Value grown = while_loop([](Value) { return true; },
+                                 [&](Value v) {
+                                   return concat({v, three}, 0);
+                                 },
+                                 two, {.maximum_iterations = 1});
+  EXPECT_TRUE(run_fails(size(grown), inputs.feeds, {"(5,)", "shape_invariants"}));
+  EXPECT_TRUE(run_fails(group(inputs.graph, {grown}), inputs.feeds, {"(5,)"}));
+  EXPECT_TRUE(run_fails(shape(ensure_shape(three, {2})), inputs.feeds, {"(3,)", "(2,)"}));
+  EXPECT_TRUE(run_fails(gradients(two + 1, two, three), inputs.feeds, {"(3,)", "(2,)"}));
+  const Value y = tanh(two);
+  EXPECT_TRUE(run_fails(gradients(reduce_mean(y * y), y), {{y, Tensor({1.F})}}, {"(1,)", "(2,)"}));
+  const TensorArray pair(inputs.graph, float32, 2, {.element_shape = Shape()});
+  EXPECT_TRUE(run_fails(pair.stack(), {{pair, Tensor({1.F, 2.F, 3.F})}}, {"(3,)", "(2,)"}));
+  EXPECT_TRUE(run_fails(gradients(y + 1, y), {{y, Tensor({1.F})}}, {"(1,)", "(2,)"}));
+}
+
 TEST(Session, GivesTheSameBitsForAnyNumberOfThreads) {
   Graph graph;
   const Value x = graph.constant(random_tensor(float32, {70, 6, 96}, 1));
