@@ -141,6 +141,7 @@ class Compiler {
       for (const Output value : ending) needed_later_[slot(value)] = false;
       BranchPlan& branch = step.branches.emplace_back();
       std::vector<std::pair<Output, int>> routes;
+      routes.reserve(block->results.size());
       for (int i = 0; i < std::ssize(block->results); ++i) {
         routes.emplace_back(block->results[i], slot(node.output(i)));
       }

@@ -103,7 +103,8 @@ std::string usage() {
          "the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.\n\n"
          "examples:\n"
          "  pronounce runnel tensor gradient\n"
-         "  pronounce --layers 2 --units 192 --dropout 0.1 --epochs 6 --save model\n"
+         "  pronounce --layers 2 --units 192 --dropout 0.2 --learning-rate 0.003 --epochs 10\n"
+         "  pronounce --save model\n"
          "  pronounce --load model runnel\n";
   return text.str();
 }

@@ -115,9 +115,10 @@ class LoopBatcher {
 
 bool batch_matmuls(Graph& program) {
   bool has_changed = false;
-  std::deque<Node>& nodes = program.state().nodes;
-  for (size_t i = 0, count = nodes.size(); i < count; ++i) {
-    if (nodes[i].op == &kWhile) has_changed |= LoopBatcher(nodes[i]).run();
+  for (const Block& block : program.state().blocks) {
+    for (Node* node : block.nodes) {
+      if (node->op == &kWhile) has_changed |= LoopBatcher(*node).run();
+    }
   }
   return has_changed;
 }

@@ -82,7 +82,7 @@ TEST(While, LetsAShapeChangeOnlyUnderAnInvariant) {
   EXPECT_TRUE(
       throws([&] { grow(x, {}); }, {"(1, 2)", "(2, 2)", "shape_invariants", "loops_test.cc"}));
   EXPECT_TRUE(throws([&] { grow(x, {{}, {3, 2}}); }, {"does not hold"}));
-  const Value other = inputs.add(random({3, 2}));
+  Value other = inputs.add(random({3, 2}));
   EXPECT_TRUE(run_fails(repeat(1, x, [&](Value, Value) { return other; }), inputs.feeds,
                         {"(3, 2)", "shape_invariants"}));
 }
@@ -270,7 +270,7 @@ TEST(Cond, ChainsAndDifferentiatesTheBranchTaken) {
 
 TEST(ControlFlow, ExplainsMistakes) {
   Graph graph;
-  const Value zero = graph.constant(0);
+  Value zero = graph.constant(0);
   Value inner;
   repeat(2, zero, [&](Value i, Value x) { return inner = x + i; });
   EXPECT_TRUE(run_fails(inner, {}, {"inside a while_loop", "TensorArray", "loops_test.cc"}));

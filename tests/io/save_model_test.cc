@@ -364,7 +364,7 @@ TEST_F(Saving, RefusesWhatCannotBeSaved) {
   static const OpDef kOwn = {.name = "MyOwnOp",
                              .infer = [](const Node& node) { return Types{node.input(0)}; },
                              .compute = [](KernelContext& c) { c.output() = c.take(0); }};
-  const Value x = floats({2});
+  Value x = floats({2});
   Value inner;
   cond(
       true & (size(x) > 0), [&] { return inner = -x; }, [&] { return x; });

@@ -424,6 +424,7 @@ TEST(Ctc, ItemsAreIndependentOfTheBatchAndTheThreads) {
   for (size_t i = 0; i < fetches.size(); ++i) EXPECT_EQ(one[i].tensor(), three[i].tensor());
 
   std::vector<Tensor> frames;
+  frames.reserve(33);
   for (int t = 0; t < 33; ++t) frames.push_back(content.row(t).rows(2, 3));
   const Tensor alone = Tensor::stacked(frames);
   EXPECT_EQ(loss_of(alone, {3, 3, 7}).loss, one[0].tensor().rows(2, 3));

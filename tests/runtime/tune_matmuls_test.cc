@@ -150,7 +150,7 @@ TEST_F(TuneMatMuls, RandomProgramsKeepTheirResultsAndGradients) {
       for (int step = 0; step < 4; ++step) {
         const Value x = pool.back();
         const Value other = pick();
-        const Value product = matmul(x, pick(), {random() % 2 == 0, random() % 2 == 0});
+        Value product = matmul(x, pick(), {random() % 2 == 0, random() % 2 == 0});
         const auto inner = [&](const Value& last) {
           std::vector<Value> visible = pool;
           visible.push_back(last);
