@@ -6,6 +6,7 @@
 #include "runnel/control_flow/structure.h"
 #include "runnel/ops/gather.h"
 #include "runnel/ops/joining.h"
+#include "runnel/ops/op_lists.h"
 #include "runnel/ops/rows.h"
 #include "runnel/ops/selection.h"
 #include "runnel/ops/shapes.h"
@@ -23,13 +24,13 @@ constexpr size_t kMostIdLists = 8;
 constexpr int64_t kFewestRowsForLoop = 65536;
 
 bool gathers_rows(const Node& node) {
-  return node.op->name == "GatherV2" && node.input(2).as_index() == 0 &&
+  return is_op(node, "GatherV2", gather_ops()) && node.input(2).as_index() == 0 &&
          node.attr<int64_t>("batch_dims") == 0 && node.input(1).shape.rank() != Shape::kMaxRank;
 }
 
 // Whether the node is a Shape that needs only the number of rows.
 bool counts_rows(const Node& node) {
-  return node.op->name == "Shape" && node.input(0).shape.rank() > 0 &&
+  return is_op(node, "Shape", shape_ops()) && node.input(0).shape.rank() > 0 &&
          node.input(0).shape.slice(1).is_known();
 }
 

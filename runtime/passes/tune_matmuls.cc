@@ -5,6 +5,7 @@
 #include "runnel/kernels/matmul.h"
 #include "runnel/ops/basic_ops.h"
 #include "runnel/ops/matmul_ops.h"
+#include "runnel/ops/op_lists.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 
@@ -47,7 +48,8 @@ bool is_float_product(const Node& node) {
 }
 
 bool is_addition(const Node& node) {
-  return (node.op->name == "AddV2" || node.op->name == "AddN") && node.input_count() == 2;
+  return (is_op(node, "AddV2", elementwise_ops()) || is_op(node, "AddN", elementwise_ops())) &&
+         node.input_count() == 2;
 }
 
 class Tuner {
