@@ -1,6 +1,7 @@
 #include "runnel/core/allocator.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -40,11 +41,17 @@ Fit size_class_of(size_t bytes) {
   return {static_cast<size_t>(shift) * 4 + step, ((step + 1) << shift) * kLine};
 }
 
+int64_t machine_bytes() {
+  static const int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return bytes;
+}
+
 void* system_block(size_t bytes) {
   const size_t total = sizeof(Buffer) + bytes;
   const bool huge = total >= 2 * kHugePage;
   void* block = nullptr;
-  if (bytes > kMaxBytes || posix_memalign(&block, huge ? kHugePage : kLine, total) != 0) {
+  if (bytes > static_cast<size_t>(machine_bytes()) ||
+      posix_memalign(&block, huge ? kHugePage : kLine, total) != 0) {
     fail_with(absl::StatusCode::kResourceExhausted, "Out of memory: cannot allocate ", bytes,
               " bytes.");
   }
@@ -73,9 +80,16 @@ void Buffer::destroy() {
   }
 }
 
+Allocator::Allocator() : max_bytes_(machine_bytes()) {}
+
 Buffer* Allocator::allocate(size_t bytes) {
   const Fit fit = size_class_of(bytes);
   std::unique_lock guard(lock_);
+  if (live_bytes_ + static_cast<int64_t>(bytes) > max_bytes_) {
+    fail_with(absl::StatusCode::kResourceExhausted, "Out of memory: cannot allocate ", bytes,
+              " bytes, as the run holds ", std::max<int64_t>(live_bytes_, 0), " and its limit is ",
+              max_bytes_, ".");
+  }
   SizeClass& size_class = classes_[fit.index];
   size_class.last_run = run_;
   void* block = size_class.free;
@@ -118,28 +132,35 @@ void Allocator::recycle(Buffer* buffer) {
 }
 
 Allocator& Allocator::lane(size_t index) {
+  if (max_bytes_ < machine_bytes()) return *this;
   while (lanes_.size() <= index) lanes_.push_back(create());
   return *lanes_[index];
 }
 
-void Allocator::begin_run() {
+void Allocator::begin_run(int64_t max_bytes) {
   for (const Handle& lane : lanes_) lane->begin_run();
   const std::lock_guard guard(lock_);
+  max_bytes_ = max_bytes > 0 ? max_bytes : machine_bytes();
   ++run_;
   live_bytes_ = 0;
   usage_ = {};
 }
 
-Allocator::Usage Allocator::end_run() {
+Allocator::Usage Allocator::usage() {
   Usage beside;
   for (const Handle& lane : lanes_) {
-    const Usage usage = lane->end_run();
+    const Usage usage = lane->usage();
     beside.peak_bytes += usage.peak_bytes;
     beside.allocated_bytes += usage.allocated_bytes;
   }
   const std::lock_guard guard(lock_);
-  if (run_ % kRunsBetweenTrims == 0) free_classes_unused_since(run_ - kRunsBetweenTrims + 2);
   return {usage_.peak_bytes + beside.peak_bytes, usage_.allocated_bytes + beside.allocated_bytes};
+}
+
+void Allocator::end_run() {
+  for (const Handle& lane : lanes_) lane->end_run();
+  const std::lock_guard guard(lock_);
+  if (run_ % kRunsBetweenTrims == 0) free_classes_unused_since(run_ - kRunsBetweenTrims + 2);
 }
 
 void Allocator::close() {

@@ -45,12 +45,16 @@ class Allocator {
   void recycle(Buffer* buffer);
 
   /// An allocator for work that runs beside this one's, so that two threads do not fight over one
-  /// lock. Its peak is added to this one's. Call it from the run's own thread.
+  /// lock. Its peak is added to this one's. Call it from the run's own thread. A run with a limit
+  /// of its own has just one allocator, which keeps the limit exact.
   Allocator& lane(size_t index);
 
-  void begin_run();
-  /// What was used since `begin_run`. Also frees the sizes that no recent run has asked for.
-  Usage end_run();
+  /// The run may hold `max_bytes` at once or, if that is 0, as much as the machine has.
+  void begin_run(int64_t max_bytes = 0);
+  /// What was used since `begin_run`.
+  Usage usage();
+  /// Frees the sizes that no recent run has asked for.
+  void end_run();
 
  private:
   struct SizeClass {
@@ -58,7 +62,7 @@ class Allocator {
     int64_t last_run = 0;
   };
 
-  Allocator() = default;
+  Allocator();
   void close();
   void free_classes_unused_since(int64_t run);
 
@@ -67,6 +71,7 @@ class Allocator {
   int64_t run_ = 0;
   int64_t live_blocks_ = 0;
   int64_t live_bytes_ = 0;  // Relative to the start of the run.
+  int64_t max_bytes_;
   Usage usage_;
   bool closed_ = false;
   std::vector<Handle> lanes_;

@@ -1,6 +1,7 @@
 #include "runnel/core/device.h"
 
 #include "runnel/core/elements.h"
+#include "runnel/core/interruption.h"
 #include "runnel/core/thread_pool.h"
 
 namespace runnel {
@@ -39,11 +40,14 @@ void Device::parallel_for(int64_t count, int64_t cost,
   const int64_t per_tile = std::max<int64_t>(kCostOfTile / std::max<int64_t>(cost, 1), 1);
   const int64_t tiles = (count + per_tile - 1) / per_tile;
   const auto run_tile = [&](int64_t tile) {
+    stop_if_interrupted();
     work(tile * per_tile, std::min((tile + 1) * per_tile, count));
   };
   if (threads_ != nullptr) return threads_->run(tiles, run_tile);
   for (int64_t tile = 0; tile < tiles; ++tile) run_tile(tile);
 }
+
+void Device::check_interruption() const { interruption_->check(); }
 
 Tensor Device::hold(size_t bytes, absl::FunctionRef<void(void*)> construct,
                     void (*finalize)(internal::Buffer&)) const {

@@ -5,15 +5,17 @@
 
 namespace runnel {
 namespace internal {
+class Interruption;
 class ThreadPool;
-}
+}  // namespace internal
 
 /// The memory and threads that a kernel works with. By default, the heap and the calling thread.
 class Device {
  public:
   Device() = default;
-  Device(internal::Allocator* allocator, internal::ThreadPool* threads)
-      : allocator_(allocator), threads_(threads) {}
+  Device(internal::Allocator* allocator, internal::ThreadPool* threads,
+         const internal::Interruption* interruption = nullptr)
+      : allocator_(allocator), threads_(threads), interruption_(interruption) {}
 
   /// A tensor whose numbers are not initialised. Its buffer starts on a cache line.
   Tensor allocate(DType dtype, const Shape& shape) const { return {dtype, shape, allocator_}; }
@@ -31,17 +33,29 @@ class Device {
   void parallel_for(int64_t count, int64_t cost,
                     absl::FunctionRef<void(int64_t, int64_t)> work) const;
 
+  /// Throws if the run is cancelled or out of time. The executor asks before each kernel, and
+  /// `parallel_for` before each range; a kernel that waits, or works long in one range, asks too.
+  void stop_if_interrupted() const {
+    if (interruption_ != nullptr) check_interruption();
+  }
+
   /// A tensor that stands for an object, as for a TensorArray. `construct` is given `bytes` of
   /// memory and must not throw; `finalize` runs when the last copy goes. `data()` is the object.
   Tensor hold(size_t bytes, absl::FunctionRef<void(void*)> construct,
               void (*finalize)(internal::Buffer&)) const;
 
   internal::Allocator* allocator() const { return allocator_; }
-  Device with_allocator(internal::Allocator* other) const { return {other, threads_}; }
+  Device with_allocator(internal::Allocator* other) const {
+    return {other, threads_, interruption_};
+  }
+  Device without_threads() const { return {allocator_, nullptr, interruption_}; }
 
  private:
+  void check_interruption() const;
+
   internal::Allocator* allocator_ = nullptr;
   internal::ThreadPool* threads_ = nullptr;
+  const internal::Interruption* interruption_ = nullptr;
 };
 
 }  // namespace runnel

@@ -73,7 +73,9 @@ class Shape {
   void require_rank_at_least(int rank, const char* what) const;
 
   friend bool operator==(const Shape& a, const Shape& b) {
-    return a.rank_ == b.rank_ && a.sizes_ == b.sizes_;
+    int64_t differences = a.rank_ ^ b.rank_;  // Comparing the arrays would call memcmp.
+    for (int axis = 0; axis < kMaxRank; ++axis) differences |= a[axis] ^ b[axis];
+    return differences == 0;
   }
 
  private:

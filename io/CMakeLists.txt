@@ -24,6 +24,12 @@ target_link_libraries(runnel_io
 target_compile_definitions(runnel_io PRIVATE RUNNEL_LIBRARY_SOURCE)
 # Nothing here is arithmetic, and the lower level compiles much faster.
 target_compile_options(runnel_io PRIVATE $<$<CONFIG:Release,>:-O1>)
+# Parsing these is half the cost of a typical source.
+target_precompile_headers(runnel_io PRIVATE
+  <deque> <filesystem> <functional> <map> <mutex> <optional> <span> <variant>
+  <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <absl/functional/function_ref.h>
+  <absl/status/statusor.h> <absl/strings/str_cat.h> <google/protobuf/generated_message_reflection.h>
+  <google/protobuf/map_entry.h> <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)
 
 runnel_layer(runnel_io
   checkpoint.h

@@ -79,7 +79,7 @@ struct Patches {
 
 // Where there are enough tasks for the threads, each does its products alone.
 Device device_for_task(const Device& device, int64_t tasks) {
-  return tasks >= 8 ? Device(device.allocator(), nullptr) : device;
+  return tasks >= 8 ? device.without_threads() : device;
 }
 
 template <class T>

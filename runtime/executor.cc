@@ -20,6 +20,7 @@ class Executor {
   void run(const Steps& steps) const {
     for (const Step& step : steps) {
       try {
+        device_.stop_if_interrupted();
         if (step.kernel) {
           KernelContext context(device_, slots_, step.inputs, step.first_output);
           step.kernel(context);
@@ -117,6 +118,7 @@ class Executor {
     start_histories(loop.body, *loop.node, loop.count - static_cast<int>(loop.exits.size()));
     int64_t iteration = 0;
     for (;; ++iteration) {
+      device_.stop_if_interrupted();
       if (loop.iteration >= 0) slots_[loop.iteration].set_number(static_cast<int32_t>(iteration));
       run(loop.head);
       if (!holds(loop.condition)) break;

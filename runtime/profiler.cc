@@ -155,9 +155,8 @@ Measurements*& attached_to(Resources& resources) {
   return resources.get<Attachment>("profiler").measurements;
 }
 
-// `end_run` resets nothing, so it can be asked in the middle of a run.
 int64_t allocated_so_far(const Device& device) {
-  return device.allocator() != nullptr ? device.allocator()->end_run().allocated_bytes : 0;
+  return device.allocator() != nullptr ? device.allocator()->usage().allocated_bytes : 0;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "runnel/core/denormals.h"
+#include "runnel/core/interruption.h"
 #include "runnel/core/resources.h"
 #include "runnel/core/thread_pool.h"
 #include "runnel/runtime/exchange.h"
@@ -78,7 +79,10 @@ class Session::State {
 
   const Graph& graph() const { return graph_; }
 
-  Results run(const Values& fetches, const std::vector<Feed>& feeds) {
+  Results run(const Values& fetches, const std::vector<Feed>& feeds, const RunOptions& options) {
+    if (options.max_bytes < 0)
+      fail("max_bytes must not be negative, but is ", options.max_bytes, ".");
+    const internal::Interruption interruption(options.timeout, options.is_cancelled);
     std::vector<Tensor> tensors;
     CachedPlan& cached = plan_for(internal::make_request(graph_, fetches, feeds, tensors));
     const Plan& plan = cached.plan;
@@ -86,8 +90,10 @@ class Session::State {
     // A failed run drops its slots and its allocator, with whatever they hold.
     Allocator::Handle allocator = allocators_.take(Allocator::create);
     std::vector<Tensor> slots = cached.slots.take([&] { return plan.first_slots; });
-    allocator->begin_run();
-    const Device device(allocator.get(), &threads_);
+    allocator->begin_run(options.max_bytes);
+    const Device device(allocator.get(), &threads_,
+                        options.timeout || options.is_cancelled ? &interruption : nullptr);
+    device.stop_if_interrupted();
     for (size_t i = 0; i < tensors.size(); ++i) slots[plan.feeds[i]] = std::move(tensors[i]);
     {
       const internal::FlushDenormals flush;
@@ -99,7 +105,8 @@ class Session::State {
       if (is_last_use) slots[slot].reset();
     }
     for (const int slot : plan.feeds) slots[slot].reset();
-    const Allocator::Usage usage = allocator->end_run();
+    const Allocator::Usage usage = allocator->usage();
+    allocator->end_run();
     cached.slots.give_back(std::move(slots));
     allocators_.give_back(std::move(allocator));
     return {internal::assemble(fetches, tensors), usage.peak_bytes, usage.allocated_bytes};
@@ -131,6 +138,14 @@ class Session::State {
 // Inline, this makes GCC 12 report uninitialised memory in the callers that use -Wall.
 Feed::Feed(Value value, Tensor tensor) : value(std::move(value)), data(std::move(tensor)) {}
 
+Feed::Feed(const Value& value, const Value& not_data, SourceLine line) {
+  throw Error(absl::InvalidArgumentError(to_string(
+                  "The value of a feed cannot be a graph's value, but ", not_data, " is fed to ",
+                  value, ".\n  Fix: fetch it with a run of its own and feed the result, or build ",
+                  "the model on it in place of the placeholder.")))
+      .at("a feed", line);
+}
+
 const Data& Results::operator[](size_t fetch) const {
   if (fetch >= size()) fail("There is no result ", fetch, ": the run had ", size(), " fetches.");
   return data_[fetch];
@@ -145,9 +160,10 @@ Session::Session(const Graph& graph, SessionOptions options) {
 
 Session::~Session() = default;
 
-absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Feed>& feeds) {
+absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Feed>& feeds,
+                                     const RunOptions& options) {
   try {
-    return state_->run(fetches, feeds);
+    return state_->run(fetches, feeds, options);
   } catch (const Error& error) {
     return error.status();
   } catch (const std::bad_alloc&) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +40,18 @@ struct SessionOptions {
   Profiler* profiler = nullptr;
 };
 
+/// Limits on one run. It stops within a few milliseconds, inside a loop or a queue's wait too.
+struct RunOptions {
+  /// Past it, the run ends with DEADLINE_EXCEEDED.
+  std::optional<std::chrono::duration<double>> timeout = {};
+  /// Once it returns true, the run ends with CANCELLED. It is asked every few milliseconds, from
+  /// any of the run's threads, perhaps from several at once.
+  std::function<bool()> is_cancelled = {};
+  /// The most that `Results::peak_bytes` may reach; past it, the run ends with RESOURCE_EXHAUSTED.
+  /// 0 is the machine's memory.
+  int64_t max_bytes = 0;
+};
+
 /// Data for a placeholder, or for any other value outside loops and conds.
 struct Feed {
   Feed(Value value, Tensor tensor);
@@ -44,6 +59,8 @@ struct Feed {
   requires(std::is_convertible_v<Kind, Data> && !std::is_convertible_v<Kind, Tensor>)
       Feed(Value value, Kind content)
       : value(std::move(value)), data(std::move(content)) {}
+  /// Throws, and explains: a feed is data, which a graph's value is not.
+  Feed(const Value& value, const Value& not_data, SourceLine line = SourceLine::here());
 
   Value value;
   Data data;
@@ -87,7 +104,8 @@ class Session {
   ///
   /// The first run with given fetches and fed values makes a plan, which later runs reuse. After an
   /// error the session is still usable, and keeps the writes that came before it.
-  absl::StatusOr<Results> run(const Values& fetches, const std::vector<Feed>& feeds = {});
+  absl::StatusOr<Results> run(const Values& fetches, const std::vector<Feed>& feeds = {},
+                              const RunOptions& options = {});
 
   const Graph& graph() const;
 
