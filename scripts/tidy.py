@@ -8,13 +8,17 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "runnel" / "tidy"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "runnel"
+PASSED = CACHE / "tidy"
+# The release that .ci/run installs skips system headers, which makes it much faster than Debian's.
+TIDY = shutil.which("clang-tidy", path=CACHE / "clang-tidy" / "bin") or "clang-tidy"
 
 
 def output_of(command: list[str]) -> str:
@@ -48,7 +52,7 @@ def passes(settings: str, source: Path, command: str) -> bool:
     mark = PASSED / fingerprint(settings, source, compiler, flags)
     if mark.exists():
         return True
-    tidy = ["clang-tidy", "--quiet", str(source), "--", *flags, "-Wno-unknown-warning-option"]
+    tidy = [TIDY, "--quiet", str(source), "--", *flags, "-Wno-unknown-warning-option"]
     done = subprocess.run(tidy, check=False, capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout + done.stderr, flush=True)
@@ -63,7 +67,7 @@ def main(folder: str, *chosen: str) -> int:
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
     sources = [Path(name).resolve() for name in chosen]
     sources = sources or [source for source in commands if build not in source.parents]
-    settings = output_of(["clang-tidy", "--version"]) + (ROOT / ".clang-tidy").read_text()
+    settings = output_of([TIDY, "--version"]) + (ROOT / ".clang-tidy").read_text()
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda source: passes(settings, source, commands[source]), sources))
