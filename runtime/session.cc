@@ -75,6 +75,7 @@ class Session::State {
     if (options.profiler == nullptr) return;
     internal::attach_profiler(resources_, *options.profiler);
     passes_.overlap_loops = false;  // Loops side by side would count each other's memory.
+    passes_.split_batches = false;  // One op would be charged for the work of many.
   }
 
   const Graph& graph() const { return graph_; }

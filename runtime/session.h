@@ -20,6 +20,7 @@ class Profiler;
 struct Passes {
   bool fold_constants = true;
   bool merge_duplicates = true;
+  bool skip_copies = true;
   bool sink_gathers = true;
   bool hoist_invariants = true;
   bool batch_matmuls = true;
@@ -27,8 +28,11 @@ struct Passes {
   bool scalar_loops = true;
   bool fuse_elementwise = true;
   bool overlap_loops = true;
+  bool split_batches = true;
 
-  static Passes none() { return {false, false, false, false, false, false, false, false, false}; }
+  static Passes none() {
+    return {false, false, false, false, false, false, false, false, false, false, false};
+  }
 };
 
 struct SessionOptions {
@@ -89,8 +93,9 @@ class Results {
   int64_t allocated_bytes_;
 };
 
-/// Runs a graph, and holds its variables. Any number of threads may call `run` at once. The graph
-/// must outlive the session, and may grow between runs.
+/// Runs a graph, and holds its variables and queues. Any number of threads may call `run` at once,
+/// and those calls must end before the session does. The graph must outlive the session, and may
+/// grow between runs. Destroying a session stops and joins the threads of its queue runners.
 class Session {
  public:
   explicit Session(const Graph& graph, SessionOptions options = {});
@@ -109,8 +114,10 @@ class Session {
 
   const Graph& graph() const;
 
- private:
   class State;
+  State& state() const { return *state_; }
+
+ private:
   std::unique_ptr<State> state_;
 };
 
