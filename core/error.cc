@@ -3,6 +3,8 @@
 #include <sstream>
 #include <utility>
 
+#include "runnel/core/cpu_check.h"
+
 namespace runnel {
 
 std::ostream& operator<<(std::ostream& out, SourceLine line) {
@@ -23,6 +25,9 @@ Error Error::at(std::string_view place, SourceLine line) const {
 }
 
 namespace internal {
+
+// A linker takes from a static library only what is referred to. Every layer refers to this file.
+[[gnu::used]] static constexpr auto kLinksCpuCheck = &check_cpu;
 
 Printable::Printable(const char* text)
     : object(text),
