@@ -7,8 +7,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/runnel.h ${RUNNEL_INCLUDE_DIR}/runnel/run
 add_library(runnel)
 add_library(runnel::runnel ALIAS runnel)
 target_compile_features(runnel PUBLIC cxx_std_20)
-target_include_directories(runnel PUBLIC
-  $<BUILD_INTERFACE:${RUNNEL_INCLUDE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(runnel PUBLIC $<BUILD_INTERFACE:${RUNNEL_INCLUDE_DIR}>)
 target_link_libraries(runnel
   PUBLIC absl::function_ref absl::status absl::statusor
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format
@@ -20,8 +19,8 @@ target_link_libraries(runnel
 target_compile_definitions(runnel PRIVATE RUNNEL_LIBRARY_SOURCE Eigen=RunnelEigen)
 # Contraction is off so that results do not depend on what the compiler happens to fuse.
 target_compile_options(runnel PRIVATE -fno-math-errno -ffp-contract=off)
-if(RUNNEL_NATIVE)
-  target_compile_options(runnel PRIVATE -march=native)
+if(RUNNEL_ARCH)
+  target_compile_options(runnel PRIVATE -march=${RUNNEL_ARCH})
 endif()
 # A parent project with no build type would otherwise get kernels that are fifty times slower.
 target_compile_options(runnel PRIVATE $<$<CONFIG:>:-O3 -DNDEBUG>)

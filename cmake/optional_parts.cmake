@@ -1,31 +1,34 @@
 # Adds each optional part whose packages are found, and says why it leaves out the others.
 
-# Adds the folder if every condition holds. The arguments after `part` are pairs of a variable that
-# must be true and the name of what is missing otherwise.
+# Adds the folder if every condition holds. The arguments after `part` are pairs: a target that
+# must exist or a variable that must be true, and the name of what is missing otherwise.
 function(runnel_optional folder part)
   set(missing)
   while(ARGN)
     list(POP_FRONT ARGN found name)
-    if(NOT ${found})
+    if(NOT TARGET ${found} AND NOT ${found})
       list(APPEND missing ${name})
     endif()
   endwhile()
   if(missing)
     list(JOIN missing ", " missing)
     message(STATUS "Runnel: leaving out ${part}, for want of ${missing}")
-  else()
+  elseif(PROJECT_IS_TOP_LEVEL OR RUNNEL_INSTALL OR folder MATCHES "^tools")
     add_subdirectory(${folder})
+  else()
+    # A parent project builds only the libraries that it links.
+    add_subdirectory(${folder} EXCLUDE_FROM_ALL)
   endif()
 endfunction()
 
 if(RUNNEL_BUILD_IO)
-  find_package(Protobuf QUIET)
+  include(cmake/find_protobuf.cmake)
   find_package(Snappy QUIET)
   find_library(ISAL_LIBRARY isal)
   find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
   runnel_optional(io runnel::io
-    Protobuf_FOUND Protobuf Protobuf_PROTOC_EXECUTABLE protoc Snappy_FOUND Snappy
-    ISAL_LIBRARY ISA-L)
+    protobuf::libprotobuf Protobuf protobuf::protoc protoc Snappy::snappy Snappy
+    ISAL_LIBRARY ISA-L ISAL_INCLUDE_DIR "ISA-L's headers")
 endif()
 
 if(RUNNEL_BUILD_COMMAND)

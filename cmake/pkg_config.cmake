@@ -1,0 +1,48 @@
+# Writes pkg-config files from what the targets link, so that the two cannot disagree.
+
+# Appends to the lists named by `modules` and `flags` what it takes to link `dependency`.
+function(runnel_describe_dependency dependency modules flags)
+  if(dependency MATCHES "^absl::(.*)")
+    list(APPEND ${modules} absl_${CMAKE_MATCH_1})
+  elseif(dependency MATCHES "^(runnel|protobuf)::")
+    list(APPEND ${modules} ${CMAKE_MATCH_1})
+  elseif(dependency STREQUAL "Threads::Threads")
+    list(APPEND ${flags} -pthread)
+  elseif(dependency MATCHES "^(/.*)/lib([^/.]+)\\.[^/]+$")
+    list(APPEND ${flags} -L${CMAKE_MATCH_1} -l${CMAKE_MATCH_2})
+  elseif(TARGET ${dependency})
+    get_target_property(type ${dependency} TYPE)
+    if(type STREQUAL "INTERFACE_LIBRARY")
+      get_target_property(parts ${dependency} INTERFACE_LINK_LIBRARIES)
+    else()
+      get_target_property(parts ${dependency} LOCATION)
+    endif()
+    foreach(part IN LISTS parts)
+      runnel_describe_dependency(${part} ${modules} ${flags})
+    endforeach()
+  endif()
+  set(${modules} ${${modules}} PARENT_SCOPE)
+  set(${flags} ${${flags}} PARENT_SCOPE)
+endfunction()
+
+# Installs `name`.pc, whose paths follow the file if the prefix moves.
+function(runnel_install_pkg_config target name)
+  set(requires "")
+  set(libs "")
+  # These are a shared library's public dependencies, and all of a static one's.
+  get_target_property(dependencies ${target} INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM dependencies REPLACE "^\\$<LINK_ONLY:(.*)>$" "\\1")
+  foreach(dependency IN LISTS dependencies)
+    runnel_describe_dependency(${dependency} requires libs)
+  endforeach()
+  list(JOIN requires " " requires)
+  list(JOIN libs " " libs)
+
+  file(RELATIVE_PATH prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+  file(RELATIVE_PATH libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+  file(RELATIVE_PATH includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  string(REGEX REPLACE "/$" "" prefix ${prefix})
+  configure_file(cmake/runnel.pc.in package/${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/package/${name}.pc
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
