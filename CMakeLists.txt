@@ -9,6 +9,7 @@ endif()
 set(RUNNEL_ARCH "${default_arch}" CACHE STRING
     "The oldest CPU to run on, as for -march. If empty, the compiler's flags decide")
 option(RUNNEL_BUILD_IO "Build runnel::io, if its packages are found" ON)
+option(RUNNEL_BUILD_MPI "Build runnel::mpi, if MPI is found" ON)
 option(RUNNEL_BUILD_COMMAND "Build the runnel command" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

@@ -21,6 +21,11 @@ function(runnel_optional folder part)
   endif()
 endfunction()
 
+if(RUNNEL_BUILD_MPI)
+  find_package(MPI QUIET COMPONENTS CXX)
+  runnel_optional(mpi runnel::mpi MPI::MPI_CXX MPI)
+endif()
+
 if(RUNNEL_BUILD_IO)
   include(cmake/find_protobuf.cmake)
   find_package(Snappy QUIET)

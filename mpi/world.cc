@@ -1,0 +1,43 @@
+#include <algorithm>
+#include <exception>
+
+#include "runnel/mpi/distributed.h"
+#include "runnel/mpi/meeting.h"
+
+namespace runnel::mpi {
+namespace {
+
+// Answers the others' meetings, which then fail, until they are all leaving too.
+void leave(Channel& channel) {
+  const Device device;
+  const Header leaving = {.purpose = Header::Purpose::leave};
+  std::vector<Header> headers;
+  do {
+    headers = gather_objects(channel, {device, ""}, leaving, /*is_arrival=*/true);
+  } while (std::any_of(headers.begin(), headers.end(),
+                       [&](const Header& header) { return header.purpose != leaving.purpose; }));
+}
+
+}  // namespace
+
+World::World(const WorldOptions& options)
+    : channel_(std::make_shared<Channel>(options)),
+      exceptions_at_start_(std::uncaught_exceptions()) {}
+
+World::~World() {
+  const std::lock_guard guard(channel_->mutex);
+  channel_->is_closed = true;
+  // A launcher ends the job when a rank exits without finalising. MPI_Abort would do it sooner, but
+  // before the program has caught and printed its error.
+  const bool is_unwinding = std::uncaught_exceptions() > exceptions_at_start_;
+  if (size() > 1 && (is_unwinding || channel_->is_out_of_step)) return;
+  leave(*channel_);
+  channel_->finalize();
+}
+
+int World::rank() const { return channel_->rank(); }
+int World::size() const { return channel_->size(); }
+int World::threads() const { return channel_->threads(); }
+int64_t World::bytes_sent() const { return channel_->bytes_sent(); }
+
+}  // namespace runnel::mpi
