@@ -149,6 +149,7 @@ Prod | T Tidx | output:T | keep_dims:bool=false Tidx:type=int32
 RaggedGather | PARAMS_RAGGED_RANK*Tsplits Tvalues Tindices | output_nested_splits:OUTPUT_RAGGED_RANK*Tsplits output_dense_values:Tvalues | Tsplits:type=int64
 RaggedTensorToSparse | RAGGED_RANK*Tsplits T | sparse_indices:int64 sparse_values:T sparse_dense_shape:int64 | Tsplits:type=int64
 RaggedTensorToTensor | Tshape T T num_row_partition_tensors*Tindex | result:T | row_partition_types:strings
+RandomShuffle | T | output:T | seed:int=0 seed2:int=0
 RandomStandardNormal | T | output:dtype | seed:int=0 seed2:int=0
 RandomUniform | T | output:dtype | seed:int=0 seed2:int=0
 RandomUniformInt | T Tout Tout | output:Tout | seed:int=0 seed2:int=0

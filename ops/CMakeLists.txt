@@ -18,8 +18,10 @@ runnel_layer(runnel
   matmul.h
   nn.h
   optimizers.h
+  queues.h
   ragged.h
   random.h
+  readers.h
   reductions.h
   segments.h
   selection.h

@@ -2,15 +2,18 @@
 
 #include <atomic>
 #include <limits>
+#include <numeric>
 
 #include "runnel/core/elements.h"
 #include "runnel/core/graph_state.h"
 #include "runnel/core/resources.h"
+#include "runnel/kernels/gather.h"
 #include "runnel/kernels/random.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/arguments.h"
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/op_lists.h"
+#include "runnel/ops/random_key.h"
 #include "runnel/ops/shapes.h"
 
 namespace runnel {
@@ -18,13 +21,17 @@ namespace {
 
 using kernels::Distribution;
 
+uint64_t key_from(int64_t seed, int64_t seed2) {
+  return kernels::derive_key(kernels::derive_key(0, seed), seed2);
+}
+
 // Hands out a key for each execution of a node in a session.
 class Keys {
  public:
   Keys(const Node& node, Resources& resources)
       : executions_(&resources.get<Executions>(node.name).count) {
     const int64_t seed = node.attr<int64_t>("seed"), seed2 = node.attr<int64_t>("seed2");
-    key_ = kernels::derive_key(kernels::derive_key(0, seed), seed2);
+    key_ = key_from(seed, seed2);
     // Two zeros mark TensorFlow's unseeded ops, which must differ from each other.
     if (seed == 0 && seed2 == 0) {
       for (const unsigned char letter : node.name) key_ = kernels::derive_key(key_, letter);
@@ -42,12 +49,15 @@ class Keys {
   uint64_t key_;
 };
 
-Attrs seed_attrs(Graph& graph, std::optional<int64_t> seed) {
-  internal::GraphState& state = graph.state();
+int64_t new_stream(internal::GraphState& state, std::optional<int64_t> seed) {
   // Streams count from the lowest number, to keep clear of the seeds that people choose.
   int64_t stream = seed ? *seed : std::numeric_limits<int64_t>::min() + state.random_ops++;
   if (state.random_seed == 0 && stream == 0) stream = std::numeric_limits<int64_t>::max();
-  return {{"seed", state.random_seed}, {"seed2", stream}};
+  return stream;
+}
+
+Attrs seed_attrs(Graph& graph, std::optional<int64_t> seed) {
+  return {{"seed", graph.state().random_seed}, {"seed2", new_stream(graph.state(), seed)}};
 }
 
 template <Distribution distribution>
@@ -95,6 +105,31 @@ const OpDef kRandomUniformInt = {
     .gradient = no_gradient,
 };
 
+Tensor shuffled(const Device& device, uint64_t key, const Tensor& x) {
+  if (x.rank() == 0 || x.size() == 0) return x;
+  Tensor order = device.allocate(int64, {x.dim(0)});
+  const std::span<int64_t> rows = order.mutable_values<int64_t>();
+  std::iota(rows.begin(), rows.end(), 0);
+  for (size_t i = 1; i < rows.size(); ++i) {
+    std::swap(rows[i], rows[kernels::derive_key(key, i) % (i + 1)]);
+  }
+  return kernels::gather(device, x, order);
+}
+
+const OpDef kRandomShuffle = {
+    .name = "RandomShuffle",
+    .effect = Effect::random,
+    .infer = [](const Node& node) -> Types {
+      internal::require_inputs(node, 1);
+      return {{node.input(0).dtype, node.input(0).shape}};
+    },
+    .bind = [](const Node& node, Resources& resources) -> Kernel {
+      return [keys = Keys(node, resources)](KernelContext& c) {
+        c.output() = shuffled(c.device(), keys.next(), c.input(0));
+      };
+    },
+};
+
 Value draw(Graph& graph, const OpDef& op, const Operand& shape, const RandomOptions& options) {
   Attrs attrs = seed_attrs(graph, options.seed);
   attrs.emplace_back("dtype", options.dtype);
@@ -131,6 +166,11 @@ Value truncated_normal(Graph& graph, const Operand& shape, const Operand& mean,
   return draw(graph, kTruncatedNormal, shape, options) * stddev + mean;
 }
 
+Value random_shuffle(const Operand& x, std::optional<int64_t> seed) {
+  const Value dense = dense_input("random_shuffle", x);
+  return add_op(kRandomShuffle, {dense}, seed_attrs(dense.graph(), seed));
+}
+
 Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed) {
   const std::vector<Value> inputs = dense_inputs("dropout", Operands{x, rate}.matched());
   const Value &dense = inputs[0], &chance = inputs[1];
@@ -148,9 +188,13 @@ Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed
   return where(noise >= chance, dense * (1 / (1 - chance)), 0);
 }
 
+uint64_t internal::random_key(Graph& graph, std::optional<int64_t> seed) {
+  return key_from(graph.state().random_seed, new_stream(graph.state(), seed));
+}
+
 OpList internal::random_ops() {
-  static constexpr std::array kOps = {&kRandomStandardNormal, &kRandomUniform, &kRandomUniformInt,
-                                      &kTruncatedNormal};
+  static constexpr std::array kOps = {&kRandomShuffle, &kRandomStandardNormal, &kRandomUniform,
+                                      &kRandomUniformInt, &kTruncatedNormal};
   return kOps;
 }
 

@@ -30,6 +30,9 @@ Value truncated_normal(Graph& graph, const Operand& shape, const Operand& mean =
                        const Operand& stddev = 1, RandomOptions options = {},
                        SourceLine line = SourceLine::here());
 
+/// The slices of `x` on its first axis, in random order. It has no gradient.
+Value random_shuffle(const Operand& x, std::optional<int64_t> seed = {});
+
 /// Zeroes each element with probability `rate`, a scalar in [0, 1), and divides the others by
 /// `1 - rate`. A constant rate out of range is refused; a computed one is not checked.
 Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed = {});

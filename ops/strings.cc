@@ -1,5 +1,7 @@
 #include "runnel/ops/strings.h"
 
+#include <charconv>
+
 #include "absl/strings/numbers.h"
 #include "runnel/core/elements.h"
 #include "runnel/ops/add_op.h"
@@ -13,14 +15,27 @@ void require_strings(const Type& type) {
   if (type.dtype != string) fail("Expected strings, but got ", type.dtype, ".");
 }
 
+// The quick way for a number with nothing around it, where the standard library has one.
+template <class T>
+bool parse_plain([[maybe_unused]] std::string_view text, [[maybe_unused]] T* number) {
+#ifdef __cpp_lib_to_chars
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), *number);
+  return error == std::errc() && end == text.data() + text.size();
+#else
+  return false;
+#endif
+}
+
 // Sets an element of a tensor of floats, indices or strings. Returns whether the text is one.
 bool parse(std::string_view text, Tensor& out, int64_t i) {
   const absl::string_view number(text.data(), text.size());
   switch (out.dtype()) {
     case float32:
-      return absl::SimpleAtof(number, out.mutable_data<float>() + i);
+      return parse_plain(text, out.mutable_data<float>() + i) ||
+             absl::SimpleAtof(number, out.mutable_data<float>() + i);
     case float64:
-      return absl::SimpleAtod(number, out.mutable_data<double>() + i);
+      return parse_plain(text, out.mutable_data<double>() + i) ||
+             absl::SimpleAtod(number, out.mutable_data<double>() + i);
     case int32:
       return absl::SimpleAtoi(number, out.mutable_data<int32_t>() + i);
     case int64:
@@ -92,51 +107,71 @@ class CsvDecoder {
     const std::vector<int64_t>& kept = options_.select_cols;
     const std::string& whole = c.input(0).data<std::string>()[record];
     std::string unescaped;
+    std::string bad_field;  // A wrong number of fields is the likelier cause, so it is told first.
     int64_t found = 0;
     // What follows the last selected column is not read.
     for (size_t at = 0, field = 0; !whole.empty() && at <= whole.size(); ++at, ++field) {
       const std::string_view text = next_field(whole, at, unescaped);
       if (!kept.empty() && kept[found] != static_cast<int64_t>(field)) continue;
-      if (found < columns_) store(c, static_cast<int>(found), record, text);
+      if (found < columns_ && bad_field.empty() &&
+          !store(c, static_cast<int>(found), record, text)) {
+        bad_field = complaint(c, static_cast<int>(found), record, text);
+      }
       if (++found == std::ssize(kept)) break;
     }
     if (found != columns_) {
       fail("Expect ", columns_, " fields but have ", found, " in record ", record, ": ", whole);
     }
+    if (!bad_field.empty()) fail(bad_field, "\n  The record is: ", whole);
   }
 
   // The field that starts at `at`, which moves to the delimiter after it, or to the end.
   std::string_view next_field(std::string_view record, size_t& at, std::string& unescaped) const {
     if (!options_.use_quote_delim || !record.substr(at).starts_with('"')) {
-      const std::string_view text = record.substr(at, record.find(options_.field_delim, at) - at);
-      if (text.find_first_of(options_.use_quote_delim ? "\"\r\n" : "\r\n") != text.npos) {
-        fail("Unquoted fields cannot have quotes or line breaks inside: ", record);
+      const size_t start = at;
+      for (; at < record.size() && record[at] != options_.field_delim; ++at) {
+        const char letter = record[at];
+        if (letter == '\r' || letter == '\n' || (letter == '"' && options_.use_quote_delim)) {
+          fail("Unquoted fields cannot have quotes/CRLFs inside: ", record);
+        }
       }
-      at += text.size();
-      return text;
+      return record.substr(start, at - start);
     }
     unescaped.clear();
     while (true) {
       const size_t quote = record.find('"', ++at);
-      if (quote == record.npos) fail("A quoted field has no closing quote: ", record);
+      if (quote == record.npos) {
+        fail("Quoted field has to end with quote followed by delim or end: ", record);
+      }
       unescaped += record.substr(at, quote - at);
       at = quote + 1;
       if (at == record.size() || record[at] == options_.field_delim) return unescaped;
-      if (record[at] != '"') fail("A quote inside a field must be doubled: ", record);
+      if (record[at] != '"') {
+        fail("Quote inside a string has to be escaped by another quote: ", record);
+      }
       unescaped += '"';
     }
   }
 
-  void store(KernelContext& c, int column, int64_t record, std::string_view text) const {
+  bool is_missing(std::string_view text) const { return text.empty() || text == options_.na_value; }
+
+  // Returns whether the column can take the text.
+  bool store(KernelContext& c, int column, int64_t record, std::string_view text) const {
+    if (!is_missing(text)) return parse(text, c.output(column), record);
     const Tensor& fallback = c.input(column + 1);
-    if (text.empty() || text == options_.na_value) {
-      if (fallback.size() == 0)
-        fail("Field ", column, " is required but missing in record ", record, ".");
-      copy_elements(fallback, 0, c.output(column), record, 1);
-    } else if (!parse(text, c.output(column), record)) {
-      fail("Field ", column, " in record ", record, " is not a valid ", fallback.dtype(), ": ",
-           text);
+    if (fallback.size() > 0) copy_elements(fallback, 0, c.output(column), record, 1);
+    return fallback.size() > 0;
+  }
+
+  std::string complaint(KernelContext& c, int column, int64_t record, std::string_view text) const {
+    if (is_missing(text)) {
+      return to_string("Field ", column, " is required but missing in record ", record, "!");
     }
+    const DType dtype = c.output(column).dtype();
+    const std::string_view type = dtype == float32   ? "float"
+                                  : dtype == float64 ? "double"
+                                                     : name_of(dtype);
+    return to_string("Field ", column, " in record ", record, " is not a valid ", type, ": ", text);
   }
 
   int columns_;

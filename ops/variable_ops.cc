@@ -18,13 +18,19 @@ VariableState& VariableState::of(const Node& node, int input, Resources& resourc
   auto& state = resources.get<VariableState>(name);
   const std::lock_guard guard(state.mutex);
   state.name = name;
+  state.is_local = internal::is_local(handle);
   return state;
 }
 
 const Tensor& VariableState::read() const {
   if (!value.has_value()) {
-    fail_with(absl::StatusCode::kFailedPrecondition, "Attempting to use uninitialized value ", name,
-              ". Run its initializer, or global_variables_initializer, in this session first.");
+    fail_with(
+        absl::StatusCode::kFailedPrecondition, "Attempting to use uninitialized value ", name,
+        is_local
+            ? ". It is a local variable, which global_variables_initializer and checkpoints leave "
+              "out. Run local_variables_initializer in this session first, before any "
+              "start_queue_runners."
+            : ". Run its initializer, or global_variables_initializer, in this session first.");
   }
   return value;
 }
@@ -134,6 +140,16 @@ Kernel bind_scatter(const Node& node, Resources& resources) {
   };
 }
 
+Kernel bind_count_up_to(const Node& node, Resources& resources) {
+  return [&state = VariableState::of(node, 0, resources),
+          limit = node.attr<int64_t>("limit")](KernelContext& /*context*/) {
+    const std::lock_guard guard(state.mutex);
+    const auto count = state.read().scalar<int64_t>();
+    if (count >= limit) fail_with(absl::StatusCode::kOutOfRange, "Reached limit of ", limit, ".");
+    state.value = count + 1;
+  };
+}
+
 constexpr OpDef writer(std::string_view name, Types (*infer)(const Node&),
                        Kernel (*bind)(const Node&, Resources&)) {
   return {.name = name, .effect = Effect::writes, .infer = infer, .bind = bind};
@@ -148,6 +164,7 @@ const OpDef kScatterUpdate =
 const OpDef kScatterAdd = writer("ResourceScatterAdd", infer_scatter, bind_scatter<Scatter::add>);
 const OpDef kScatterSub =
     writer("ResourceScatterSub", infer_scatter, bind_scatter<Scatter::subtract>);
+const OpDef kCountUpTo = writer("CountUpTo", no_outputs, bind_count_up_to);
 const OpDef kIsInitialized = {.name = "VarIsInitializedOp",
                               .effect = Effect::reads,
                               .infer =
@@ -178,6 +195,10 @@ const OpDef kReadVariable = {.name = "ReadVariableOp",
                              .infer = infer_read,
                              .bind = bind_read,
                              .gradient = pass_gradient};
+
+Value count_up_to(const Variable& counter, int64_t limit) {
+  return add_op(kCountUpTo, {counter.output()}, {{"limit", limit}});
+}
 
 OpList variable_ops() {
   static const OpDef* const ops[] = {&kVarHandle,  &kReadVariable, &kIsInitialized,

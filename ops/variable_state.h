@@ -23,6 +23,7 @@ struct VariableState {
 
   std::mutex mutex;
   std::string name;
+  bool is_local = false;
   Tensor value;
 };
 

@@ -12,6 +12,8 @@ namespace {
 using internal::GraphState;
 using internal::VariableRecord;
 
+constexpr std::string_view kIsLocal = "_is_local";
+
 const VariableRecord* find_record(const GraphState& state, const std::string& name) {
   const auto found = state.variable_by_name.find(name);
   return found == state.variable_by_name.end() ? nullptr : &state.variables[found->second];
@@ -56,6 +58,25 @@ Variable find_reusable(Graph& graph, const std::string& name, const Type* wanted
                      " of shape ", type.shape, "."));
   }
   return Variable(Value(record->handle->output()));
+}
+
+std::vector<Variable> list_variables(const GraphState& state, bool local) {
+  std::vector<Variable> listed;
+  for (const VariableRecord& record : state.variables) {
+    if (internal::is_local(*record.handle) == local)
+      listed.emplace_back(Value(record.handle->output()));
+  }
+  return listed;
+}
+
+Value group_initializers(Graph& graph, bool local, SourceLine line) {
+  std::vector<Value> initializers;
+  for (const VariableRecord& record : graph.state().variables) {
+    if (record.initializer != nullptr && internal::is_local(*record.handle) == local) {
+      initializers.push_back({Value::Kind::operation, {record.initializer->output()}});
+    }
+  }
+  return group(graph, initializers, line);
 }
 
 // `wanted` is the variable's type, if that is known before its first value is built.
@@ -132,13 +153,25 @@ Variable Graph::variable(const std::string& name, const Operand& initial_value,
       *this, name, &wanted, [&] { return initial_value; }, options.trainable);
 }
 
-std::vector<Variable> Graph::variables() const {
-  std::vector<Variable> all;
-  all.reserve(state_->variables.size());
-  for (const VariableRecord& record : state_->variables) {
-    all.emplace_back(Value(record.handle->output()));
+Variable local_variable(Graph& graph, const std::string& name, const Operand& initial_value,
+                        SourceLine line) {
+  const size_t before = graph.state().variables.size();
+  Variable variable = graph.variable(name, initial_value, {.trainable = false}, line);
+  Node& handle = *variable.output().node;
+  if (graph.state().variables.size() > before) handle.attrs.emplace_back(kIsLocal, true);
+  if (!internal::is_local(handle)) {
+    refuse(graph, "local_variable",
+           to_string("Variable ", variable.name(), " cannot be reused, as it is not local."));
   }
-  return all;
+  return variable;
+}
+
+bool internal::is_local(const Node& handle) { return handle.find_attr<bool>(kIsLocal) != nullptr; }
+
+std::vector<Variable> Graph::variables() const { return list_variables(*state_, false); }
+
+std::vector<Variable> local_variables(const Graph& graph) {
+  return list_variables(graph.state(), true);
 }
 
 std::vector<Variable> Graph::trainable_variables() const {
@@ -173,13 +206,11 @@ bool is_variable(const Value& value) {
 }
 
 Value global_variables_initializer(Graph& graph, SourceLine line) {
-  std::vector<Value> initializers;
-  for (const VariableRecord& record : graph.state().variables) {
-    if (record.initializer != nullptr) {
-      initializers.push_back({Value::Kind::operation, {record.initializer->output()}});
-    }
-  }
-  return group(graph, initializers, line);
+  return group_initializers(graph, false, line);
+}
+
+Value local_variables_initializer(Graph& graph, SourceLine line) {
+  return group_initializers(graph, true, line);
 }
 
 }  // namespace runnel

@@ -24,8 +24,15 @@ class Variable : public Value {
 /// Whether a value stands for a variable, rather than for one read of it.
 bool is_variable(const Value& value);
 
-/// An operation that initialises every variable made so far.
+/// An operation that initialises every variable made so far, except the local ones.
 Value global_variables_initializer(Graph& graph, SourceLine line = SourceLine::here());
+
+/// Makes a variable that is no part of the model, such as a counter. `Graph::variables` leaves it
+/// out, so it is neither trained nor saved in checkpoints.
+Variable local_variable(Graph& graph, const std::string& name, const Operand& initial_value,
+                        SourceLine line = SourceLine::here());
+std::vector<Variable> local_variables(const Graph& graph);
+Value local_variables_initializer(Graph& graph, SourceLine line = SourceLine::here());
 
 // Each of these returns the new value. The write happens when that is fetched or depended on; in
 // a loop's body or a cond's branch, it happens whenever that runs.

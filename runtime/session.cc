@@ -1,15 +1,12 @@
 #include "runnel/runtime/session.h"
 
-#include <mutex>
-
 #include "runnel/core/denormals.h"
 #include "runnel/core/interruption.h"
-#include "runnel/core/resources.h"
-#include "runnel/core/thread_pool.h"
 #include "runnel/runtime/exchange.h"
 #include "runnel/runtime/executor.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/profiling.h"
+#include "runnel/runtime/session_state.h"
 
 namespace runnel {
 namespace {
@@ -19,37 +16,6 @@ using internal::Plan;
 using internal::Request;
 
 constexpr int kMostThreads = 1024;
-
-// Things that one run uses at a time, kept for the next.
-template <class T>
-class Spares {
- public:
-  template <class Make>
-  T take(Make make) {
-    std::unique_lock guard(mutex_);
-    if (spares_.empty()) {
-      guard.unlock();
-      return make();
-    }
-    T spare = std::move(spares_.back());
-    spares_.pop_back();
-    return spare;
-  }
-
-  void give_back(T spare) {
-    const std::lock_guard guard(mutex_);
-    spares_.push_back(std::move(spare));
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<T> spares_;
-};
-
-struct CachedPlan {
-  Plan plan;
-  Spares<std::vector<Tensor>> slots;
-};
 
 // Equal for requests that can share a plan.
 std::vector<int> key_of(const Request& request) {
@@ -65,76 +31,79 @@ std::vector<int> key_of(const Request& request) {
 
 }  // namespace
 
-class Session::State {
- public:
-  State(const Graph& graph, const SessionOptions& options)
-      : graph_(graph),
-        passes_(options.passes),
-        threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
-        resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }) {
-    if (options.profiler == nullptr) return;
-    internal::attach_profiler(resources_, *options.profiler);
-    passes_.overlap_loops = false;  // Loops side by side would count each other's memory.
-    passes_.split_batches = false;  // One op would be charged for the work of many.
+Session::State::State(const Graph& graph, const SessionOptions& options)
+    : graph_(graph),
+      passes_(options.passes),
+      threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
+      resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }),
+      runners_(*this) {
+  if (options.profiler == nullptr) return;
+  internal::attach_profiler(resources_, *options.profiler);
+  passes_.overlap_loops = false;  // Loops side by side would count each other's memory.
+  passes_.split_batches = false;  // One op would be charged for the work of many.
+}
+
+Results Session::State::run(const Values& fetches, const std::vector<Feed>& feeds,
+                            const RunOptions& options) {
+  if (options.max_bytes < 0)
+    fail("max_bytes must not be negative, but is ", options.max_bytes, ".");
+  const internal::Interruption interruption(options.timeout, options.is_cancelled);
+  std::vector<Tensor> tensors;
+  CachedPlan& cached = plan_for(internal::make_request(graph_, fetches, feeds, tensors));
+  const Plan& plan = cached.plan;
+
+  // A failed run drops its slots and its allocator, with whatever they hold.
+  Allocator::Handle allocator = allocators_.take(Allocator::create);
+  std::vector<Tensor> slots = cached.slots.take([&] { return plan.first_slots; });
+  allocator->begin_run(options.max_bytes);
+  const Device device(allocator.get(), &threads_,
+                      options.timeout || options.is_cancelled ? &interruption : nullptr);
+  device.stop_if_interrupted();
+  for (size_t i = 0; i < tensors.size(); ++i) slots[plan.feeds[i]] = std::move(tensors[i]);
+  {
+    const internal::FlushDenormals flush;
+    internal::execute(plan.steps, slots.data(), device);
   }
-
-  const Graph& graph() const { return graph_; }
-
-  Results run(const Values& fetches, const std::vector<Feed>& feeds, const RunOptions& options) {
-    if (options.max_bytes < 0)
-      fail("max_bytes must not be negative, but is ", options.max_bytes, ".");
-    const internal::Interruption interruption(options.timeout, options.is_cancelled);
-    std::vector<Tensor> tensors;
-    CachedPlan& cached = plan_for(internal::make_request(graph_, fetches, feeds, tensors));
-    const Plan& plan = cached.plan;
-
-    // A failed run drops its slots and its allocator, with whatever they hold.
-    Allocator::Handle allocator = allocators_.take(Allocator::create);
-    std::vector<Tensor> slots = cached.slots.take([&] { return plan.first_slots; });
-    allocator->begin_run(options.max_bytes);
-    const Device device(allocator.get(), &threads_,
-                        options.timeout || options.is_cancelled ? &interruption : nullptr);
-    device.stop_if_interrupted();
-    for (size_t i = 0; i < tensors.size(); ++i) slots[plan.feeds[i]] = std::move(tensors[i]);
-    {
-      const internal::FlushDenormals flush;
-      internal::execute(plan.steps, slots.data(), device);
-    }
-    tensors.clear();
-    for (const auto& [slot, is_last_use] : plan.fetches) {
-      tensors.push_back(slots[slot].is_borrowed() ? device.copy(slots[slot]) : slots[slot]);
-      if (is_last_use) slots[slot].reset();
-    }
-    for (const int slot : plan.feeds) slots[slot].reset();
-    const Allocator::Usage usage = allocator->usage();
-    allocator->end_run();
-    cached.slots.give_back(std::move(slots));
-    allocators_.give_back(std::move(allocator));
-    return {internal::assemble(fetches, tensors), usage.peak_bytes, usage.allocated_bytes};
+  tensors.clear();
+  for (const auto& [slot, is_last_use] : plan.fetches) {
+    tensors.push_back(slots[slot].is_borrowed() ? device.copy(slots[slot]) : slots[slot]);
+    if (is_last_use) slots[slot].reset();
   }
+  for (const int slot : plan.feeds) slots[slot].reset();
+  const Allocator::Usage usage = allocator->usage();
+  allocator->end_run();
+  cached.slots.give_back(std::move(slots));
+  allocators_.give_back(std::move(allocator));
+  return {internal::assemble(fetches, tensors), usage.peak_bytes, usage.allocated_bytes};
+}
 
- private:
-  CachedPlan& plan_for(const Request& request) {
-    std::vector<int> key = key_of(request);
-    {
-      const std::lock_guard guard(plans_mutex_);
-      if (const auto found = plans_.find(key); found != plans_.end()) return *found->second;
-    }
-    auto made = std::make_unique<CachedPlan>();
-    made->plan = internal::compile(
-        internal::optimize(internal::extract_program(graph_, request), passes_), resources_);
+const Plan& Session::State::plan_for(const Value& operation) {
+  Request request;
+  for (const Output part : operation.parts()) request.targets.push_back(part.node);
+  return plan_for(request).plan;
+}
+
+void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_cancelled) {
+  const internal::Interruption interruption({}, is_cancelled);
+  const Allocator::Handle allocator = Allocator::create();
+  const Device device(allocator.get(), &threads_, &interruption);
+  std::vector<Tensor> slots = plan.first_slots;
+  const internal::FlushDenormals flush;
+  while (true) internal::execute(plan.steps, slots.data(), device);
+}
+
+Session::State::CachedPlan& Session::State::plan_for(const Request& request) {
+  std::vector<int> key = key_of(request);
+  {
     const std::lock_guard guard(plans_mutex_);
-    return *plans_.try_emplace(std::move(key), std::move(made)).first->second;
+    if (const auto found = plans_.find(key); found != plans_.end()) return *found->second;
   }
-
-  const Graph& graph_;
-  Passes passes_;
-  internal::ThreadPool threads_;
-  Resources resources_;
-  Spares<Allocator::Handle> allocators_;
-  std::mutex plans_mutex_;
-  absl::flat_hash_map<std::vector<int>, std::unique_ptr<CachedPlan>> plans_;
-};
+  auto made = std::make_unique<CachedPlan>();
+  made->plan = internal::compile(
+      internal::optimize(internal::extract_program(graph_, request), passes_), resources_);
+  const std::lock_guard guard(plans_mutex_);
+  return *plans_.try_emplace(std::move(key), std::move(made)).first->second;
+}
 
 // Inline, this makes GCC 12 report uninitialised memory in the callers that use -Wall.
 Feed::Feed(Value value, Tensor tensor) : value(std::move(value)), data(std::move(tensor)) {}

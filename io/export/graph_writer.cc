@@ -7,6 +7,7 @@
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/basic_ops.h"
+#include "runnel/ops/queue_spec.h"
 #include "runnel/ops/variable_ops.h"
 
 namespace runnel::internal {
@@ -93,6 +94,11 @@ Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
   if (op == "Print" && node.outputs.empty()) {
     inputs.insert(inputs.begin(), body.constant(0));  // TensorFlow's passes its first input on.
     return body.add(op, inputs);
+  }
+  if (QueueSpec::of(node) != nullptr) {
+    fail_with(absl::StatusCode::kUnimplemented, "An input pipeline cannot be saved, but an output ",
+              "needs this queue. Make the batch an input of the signature, or build the model on ",
+              "placeholder_with_default(batch) and make that the input.");
   }
   if (find_op(op) != node.op || find_signature(op) == nullptr) {
     fail_with(absl::StatusCode::kUnimplemented, "The op ", op,

@@ -46,11 +46,17 @@ TEST(DecodeCsv, Options) {
 
 TEST(DecodeCsv, BadRecordsAreNamed) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"", "2 fields but have 0"},     {"a", "2 fields but have 1"},
-      {"a,1,", "2 fields but have 3"}, {"a,", "Field 1 is required"},
-      {"a,x", "not a valid int32"},    {"a\"b,1", "Unquoted"},
-      {"a,1\r", "Unquoted"},           {"\"a\"b,1", "must be doubled"},
-      {"a,\"", "no closing quote"},    {"a,\"1\"\"", "no closing quote"}};
+      {"", "2 fields but have 0"},
+      {"a", "2 fields but have 1"},
+      {"a,1,", "2 fields but have 3"},
+      {"a,", "Field 1 is required"},
+      {"a,x", "not a valid int32"},
+      {"a\"b,1", "Unquoted"},
+      {"a,1\r", "Unquoted"},
+      {"\"a\"b,1", "escaped by another quote"},
+      {"a,\"", "has to end with quote"},
+      {"a,\"1\"\"", "has to end with quote"},
+      {"a,x,y", "2 fields but have 3"}};
   Graph graph;
   for (const auto& [record, message] : cases) {
     EXPECT_TRUE(run_fails(decode_csv(graph.constant(record), {"", Tensor::zeros(int32, {0})}), {},

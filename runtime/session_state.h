@@ -1,0 +1,80 @@
+// The inside of a Session, which its queue runners share.
+#pragma once
+
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "runnel/core/allocator.h"
+#include "runnel/core/resources.h"
+#include "runnel/core/thread_pool.h"
+#include "runnel/runtime/plan.h"
+#include "runnel/runtime/program.h"
+#include "runnel/runtime/runner_threads.h"
+#include "runnel/runtime/session.h"
+
+namespace runnel {
+namespace internal {
+
+/// Things that one run uses at a time, kept for the next.
+template <class T>
+class Spares {
+ public:
+  template <class Make>
+  T take(Make make) {
+    std::unique_lock guard(mutex_);
+    if (spares_.empty()) {
+      guard.unlock();
+      return make();
+    }
+    T spare = std::move(spares_.back());
+    spares_.pop_back();
+    return spare;
+  }
+
+  void give_back(T spare) {
+    const std::lock_guard guard(mutex_);
+    spares_.push_back(std::move(spare));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<T> spares_;
+};
+
+}  // namespace internal
+
+/// Safe to share between threads. Errors are thrown.
+class Session::State {
+ public:
+  State(const Graph& graph, const SessionOptions& options);
+
+  const Graph& graph() const { return graph_; }
+  Resources& resources() { return resources_; }
+  internal::RunnerThreads& runners() { return runners_; }
+
+  Results run(const Values& fetches, const std::vector<Feed>& feeds, const RunOptions& options);
+
+  /// The plan that runs `operation` with no feeds. It lasts as long as the session.
+  const internal::Plan& plan_for(const Value& operation);
+  /// Runs such a plan until it throws, with none of the setting up that a run has.
+  [[noreturn]] void repeat(const internal::Plan& plan, const std::function<bool()>& is_cancelled);
+
+ private:
+  struct CachedPlan {
+    internal::Plan plan;
+    internal::Spares<std::vector<Tensor>> slots;
+  };
+
+  CachedPlan& plan_for(const internal::Request& request);
+
+  const Graph& graph_;
+  Passes passes_;
+  internal::ThreadPool threads_;
+  Resources resources_;
+  internal::Spares<internal::Allocator::Handle> allocators_;
+  std::mutex plans_mutex_;
+  absl::flat_hash_map<std::vector<int>, std::unique_ptr<CachedPlan>> plans_;
+  internal::RunnerThreads runners_;  // Last, as its threads use all of the above.
+};
+
+}  // namespace runnel
