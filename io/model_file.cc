@@ -38,44 +38,15 @@ Message* read_message(const std::string& path, google::protobuf::Arena& arena) {
     fail_with(StatusCode::kDataLoss, path, " is damaged, or is not a binary ",
               type.substr(type.rfind('.') + 1), ".");
   }
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMostTextNesting);
-  // Some editors start a file with a byte order mark.
-  const size_t start = content.starts_with("\xef\xbb\xbf") ? 3 : 0;
-  if (!parser.ParseFromString(content.substr(start), message)) {
-    fail_with(StatusCode::kDataLoss, path, ", ", error.text);
-  }
+  const std::string problem = parse_text(content, *message, /*skip_unknown_fields=*/true);
+  if (!problem.empty()) fail_with(StatusCode::kDataLoss, path, ", ", problem);
   return message;
-}
-
-// Empty if the folder is not a SavedModel.
-std::string saved_model_in(const fs::path& folder) {
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
-    if (exists(folder / name)) return folder / name;
-  }
-  return "";
-}
-
-std::string highest_version_in(const fs::path& folder) {
-  std::pair<int64_t, std::string> highest = {-1, ""};
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    int64_t version = 0;
-    if (name.find_first_not_of("0123456789") == std::string::npos &&
-        absl::SimpleAtoi(name, &version) && entry->is_directory(error)) {
-      highest = std::max(highest, {version, entry->path()});
-    }
-  }
-  return highest.second;
 }
 
 std::string find_saved_model(const std::string& folder) {
   if (std::string own = saved_model_in(folder); !own.empty()) return own;
-  const std::string version = highest_version_in(folder);
+  const std::map<int64_t, std::string> versions = versions_in(folder);
+  const std::string version = versions.empty() ? "" : versions.rbegin()->second;
   std::string found = version.empty() ? "" : saved_model_in(version);
   if (found.empty()) {
     fail_with(StatusCode::kNotFound, version.empty() ? folder : version, " has no saved_model.pb",
@@ -101,6 +72,42 @@ proto::MetaGraphDef* choose_graph(proto::SavedModel& model, const std::string& p
 }
 
 }  // namespace
+
+std::string parse_text(const std::string& text, google::protobuf::Message& message,
+                       bool skip_unknown_fields) {
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.AllowUnknownField(skip_unknown_fields);
+  parser.SetRecursionLimit(kMostTextNesting);
+  // Some editors start a file with a byte order mark.
+  const size_t start = text.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  if (parser.ParseFromString(text.substr(start), &message)) return "";
+  return error.text.empty() ? "the text is malformed." : error.text;
+}
+
+std::string saved_model_in(const std::string& folder) {
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    if (std::string path = fs::path(folder) / name; exists(path)) return path;
+  }
+  return "";
+}
+
+std::map<int64_t, std::string> versions_in(const std::string& folder) {
+  std::map<int64_t, std::string> versions;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    int64_t version = 0;
+    std::error_code ignored;
+    if (name.find_first_not_of("0123456789") == std::string::npos &&
+        absl::SimpleAtoi(name, &version) && entry->is_directory(ignored)) {
+      versions[version] = std::max(versions[version], entry->path().string());
+    }
+  }
+  if (error) fail_with(StatusCode::kNotFound, "Cannot list ", folder, ": ", error.message(), ".");
+  return versions;
+}
 
 ModelFile::ModelFile(const std::string& given_path) {
   std::error_code error;

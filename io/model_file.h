@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "runnel/io/proto/saved_model.pb.h"
@@ -16,6 +17,16 @@ struct ModelFile {
   google::protobuf::Arena arena;
   proto::MetaGraphDef* meta_graph = nullptr;
 };
+
+/// Reads a message in protobuf's text format. Returns where and why that failed, or else nothing.
+std::string parse_text(const std::string& text, google::protobuf::Message& message,
+                       bool skip_unknown_fields);
+
+/// The path of the folder's saved_model.pb or .pbtxt. Empty if it is not a SavedModel.
+std::string saved_model_in(const std::string& folder);
+
+/// The paths of the subfolders that are named by numbers. Throws if the folder cannot be listed.
+std::map<int64_t, std::string> versions_in(const std::string& folder);
 
 /// Null if there is none of this name.
 const proto::CollectionDef* find_collection(const proto::MetaGraphDef& meta_graph,

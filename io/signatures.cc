@@ -40,7 +40,11 @@ Value read_tensor_info(const proto::TensorInfo& info, const ImportedGraph& impor
                      imported);
   }
   if (!info.has_composite_tensor()) {
-    if (info.name().empty()) fail("It names no tensor.");
+    if (info.name().empty()) {
+      fail("It names no tensor. TensorFlow Serving says of this: \"Tensor :0, specified in either ",
+           "feed_devices or fetch_devices was not found in the Graph\".\n  Fix: save the model ",
+           "again with a tensor, a SparseTensor or a RaggedTensor under this key.");
+    }
     return imported.tensor(info.name());
   }
   std::vector<std::string> names;
