@@ -2,7 +2,7 @@
 # installed header includes only installed headers and Abseil.
 cmake_minimum_required(VERSION 3.21)
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
-set(layers core kernels ops control_flow runtime inspect io tools)
+set(layers core kernels ops control_flow runtime inspect mpi io tools)
 
 # Sets `result` to the paths that a file includes in quotes, less any "runnel/" in front.
 function(quoted_includes file result)

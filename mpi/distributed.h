@@ -55,7 +55,10 @@ class World {
     for (size_t i = rank(); i < items.size(); i += size()) mine.push_back(items[i]);
     return mine;
   }
+  /// The same rows of a batch that every rank has read, as from a single file. There may be none.
+  Value share(const Operand& batch) const;
 
+  /// For the ops below.
   const std::shared_ptr<Channel>& channel() const { return channel_; }
 
  private:

@@ -3,6 +3,7 @@
 
 #include "runnel/mpi/distributed.h"
 #include "runnel/mpi/meeting.h"
+#include "runnel/ops/slicing.h"
 
 namespace runnel::mpi {
 namespace {
@@ -39,5 +40,9 @@ int World::rank() const { return channel_->rank(); }
 int World::size() const { return channel_->size(); }
 int World::threads() const { return channel_->threads(); }
 int64_t World::bytes_sent() const { return channel_->bytes_sent(); }
+
+Value World::share(const Operand& batch) const {
+  return subscript(batch, {Range{.start = int64_t{rank()}, .step = int64_t{size()}}});
+}
 
 }  // namespace runnel::mpi

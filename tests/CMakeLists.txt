@@ -38,16 +38,24 @@ elseif(TARGET runnel_command)
   message(STATUS "Runnel: leaving out the command's tests, for want of Python")
 endif()
 
+if(TARGET runnel_mpi)
+  add_subdirectory(mpi)
+endif()
+
 add_test(NAME includes COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake)
 
 # The C++ in the README and the docs is compiled and run.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+if(NOT TARGET runnel_mpi)
+  list(FILTER pages EXCLUDE REGEX "/distributed\\.md$")
+endif()
 set(extractor ${PROJECT_SOURCE_DIR}/cmake/extract_snippets.cmake)
 add_custom_command(OUTPUT snippets.cc
   COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -DOUTPUT=snippets.cc
           -DWITHOUT_IO=$<NOT:$<TARGET_EXISTS:runnel_io>> -P ${extractor}
   DEPENDS ${pages} ${extractor} VERBATIM)
 add_executable(docs_test snippets.cc)
-target_link_libraries(docs_test PRIVATE runnel::runnel $<TARGET_NAME_IF_EXISTS:runnel_io>)
+target_link_libraries(docs_test PRIVATE runnel::runnel $<TARGET_NAME_IF_EXISTS:runnel_io>
+                                        $<TARGET_NAME_IF_EXISTS:runnel_mpi>)
 target_compile_options(docs_test PRIVATE -O0 -Wno-unused)
 add_test(NAME docs_test COMMAND docs_test)
