@@ -2,6 +2,8 @@
 //
 // model.cc builds the graph, once. This file runs it: to train, to test, and to pronounce. Each run
 // computes only what its fetches need, so one graph serves all three.
+//
+// Under mpirun every rank trains, on its share of each batch. Rank 0 alone does the rest.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -11,10 +13,11 @@
 #include <stdexcept>
 
 #include "batches.h"
+#include "common/progress_bar.h"
 #include "dictionary.h"
 #include "model.h"
 #include "options.h"
-#include "progress_bar.h"
+#include "ranks.h"
 #include "runnel/runnel.h"
 #include "saving.h"
 
@@ -28,11 +31,11 @@ constexpr int kTestBatchSize = 256;
 struct Split {
   std::vector<Example> training;
   std::vector<Example> held_out;  // Every pronunciation of every tenth word.
+  size_t skipped = 0;
 };
 
 Split split_words(const Dictionary& dictionary) {
   Split split;
-  size_t skipped = 0;
   for (size_t i = 0; i < dictionary.words.size(); ++i) {
     const Word& word = dictionary.words[i];
     for (const Ids& phonemes : word.pronunciations) {
@@ -42,16 +45,18 @@ Split split_words(const Dictionary& dictionary) {
       } else if (fits_its_frames(example)) {
         split.training.push_back(example);
       } else {
-        ++skipped;
+        ++split.skipped;
       }
     }
   }
+  return split;
+}
+
+void describe(const Dictionary& dictionary, const Split& split) {
   std::printf("%zu words, of which %zu are held out.\n", dictionary.words.size(),
               dictionary.words.size() / 10);
   std::printf("Training on %zu pronunciations, and skipping %zu that have too many phonemes.\n",
-              split.training.size(), skipped);
-  if (split.training.empty()) throw std::runtime_error("there is nothing to train on");
-  return split;
+              split.training.size(), split.skipped);
 }
 
 /// A run returns a status, as it can fail on its data. Here any failure ends the program.
@@ -68,11 +73,27 @@ float learning_rate(double peak, double progress) {
   return static_cast<float>(peak * std::min(progress / kWarmUp, (1 - progress) / (1 - kWarmUp)));
 }
 
+/// Learns from a batch, of which each rank takes a share. Returns the loss of the whole.
+float take_step(rn::Session& session, const Model& model, const Batch& batch, float rate,
+                const Options& options, const mpi::World& world) {
+  // A batch may have fewer words than there are ranks. One with none runs a word for nothing.
+  Batch mine = world.share(batch);
+  const float weight = mine.empty() ? 0 : 1;
+  if (mine.empty()) mine.push_back(batch[0]);
+  return run(session, {model.loss, model.train},
+             {{model.letters, letters_of(mine)},
+              {model.phonemes, phonemes_of(mine)},
+              {model.weight, weight},
+              {model.learning_rate, rate},
+              {model.dropout_rate, static_cast<float>(options.dropout)}})[0]
+      .scalar<float>();
+}
+
 void train(rn::Session& session, const Model& model, std::vector<Example> examples,
-           const Options& options) {
+           const Options& options, const mpi::World& world) {
   std::mt19937 random(options.seed);
   const int first = run(session, model.epochs_done)[0].scalar<int32_t>();
-  if (first > 0) std::printf("Resuming after epoch %d.\n", first);
+  if (first > 0 && world.rank() == 0) std::printf("Resuming after epoch %d.\n", first);
   const int end =
       options.stop_after > 0 ? std::min(options.stop_after, options.epochs) : options.epochs;
   for (int epoch = 0; epoch < end; ++epoch) {
@@ -86,25 +107,21 @@ void train(rn::Session& session, const Model& model, std::vector<Example> exampl
         "Epoch " + std::to_string(epoch + 1) + " of " + std::to_string(options.epochs);
     double loss = 0;
     int64_t done = 0;
-    for (ProgressBar bar(title, std::ssize(examples)); const Batch& batch : batches) {
+    for (examples::ProgressBar bar(title, std::ssize(examples)); const Batch& batch : batches) {
       const double progress =
           (epoch + (done + 0.5 * batch.size()) / examples.size()) / options.epochs;
-      const rn::Results results =
-          run(session, {model.loss, model.train},
-              {{model.letters, letters_of(batch)},
-               {model.phonemes, phonemes_of(batch)},
-               {model.learning_rate, learning_rate(options.learning_rate, progress)},
-               {model.dropout_rate, static_cast<float>(options.dropout)}});
-      loss += results[0].scalar<float>();
+      const float rate = learning_rate(options.learning_rate, progress);
+      loss += take_step(session, model, batch, rate, options, world);
       if (!std::isfinite(loss))
         throw std::runtime_error("training diverged; lower --learning-rate");
       done += std::ssize(batch);
-      bar.update(done, loss / done);
+      if (world.rank() == 0) bar.update(done, loss / done);
     }
+    run(session, model.count_epoch);
+    if (world.rank() != 0) continue;
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     std::printf("%s: loss %.2f, %.1f s, %.0f words a second\n", title.c_str(), loss / done,
                 time.count(), done / time.count());
-    run(session, model.count_epoch);
     if (!options.save.empty()) save(session, model, options.save);
   }
 }
@@ -143,7 +160,7 @@ void say(const Speaker& speaker, const std::vector<std::string>& words) {
   }
 }
 
-void learn_and_pronounce(const Options& options) {
+void learn_and_pronounce(const Options& options, const mpi::World& world) {
   if (options.dictionary == kDefaultDictionary && !std::filesystem::exists(options.dictionary)) {
     throw std::runtime_error(
         "the dictionary is missing; install the package pocketsphinx-en-us, or name another with "
@@ -153,18 +170,24 @@ void learn_and_pronounce(const Options& options) {
   // Before training, so that a mistake costs no time.
   for (const std::string& word : options.words) dictionary.spell(word);
   const Split split = split_words(dictionary);
+  if (world.rank() == 0) describe(dictionary, split);
+  if (split.training.empty()) throw std::runtime_error("there is nothing to train on");
 
   rn::Graph graph;
-  const Model model = build_model(graph, dictionary, options);
-  rn::Session session(graph, {.threads = options.threads});
-  run(session, rn::global_variables_initializer(graph));
-  if (!options.resume.empty()) resume(session, model, options.resume);
-  // A new folder is tried at once too. A model that is there stays until an epoch is done.
-  if (!options.save.empty() && !std::filesystem::exists(options.save + "/saved_model.pb")) {
-    save(session, model, options.save);
+  const Model model = build_model(graph, dictionary, options, world);
+  rn::Session session(graph, {.threads = options.threads > 0 ? options.threads : world.threads()});
+  if (world.rank() == 0) {
+    run(session, rn::global_variables_initializer(graph));
+    if (!options.resume.empty()) resume(session, model, options.resume);
+    // A new folder is tried at once too. A model that is there stays until an epoch is done.
+    if (!options.save.empty() && !std::filesystem::exists(options.save + "/saved_model.pb")) {
+      save(session, model, options.save);
+    }
   }
+  run(session, mpi::broadcast_variables(world, graph));
 
-  train(session, model, split.training, options);
+  train(session, model, split.training, options, world);
+  if (world.rank() != 0) return;
   if (!split.held_out.empty()) test(session, model, split.held_out);
   const auto decode = [&](const rn::Tensor& letters) {
     return run(session, model.decoded, {{model.letters, letters}})[0].sparse();
@@ -179,12 +202,13 @@ int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Keeps lines in step with the progress bar's.
   try {
     const pronounce::Options options = pronounce::parse_options({argv + 1, argv + argc});
+    const pronounce::mpi::World world;
     if (options.help) {
-      std::fputs(pronounce::usage().c_str(), stdout);
-    } else if (!options.load.empty()) {
+      if (world.rank() == 0) std::fputs(pronounce::usage().c_str(), stdout);
+    } else if (options.load.empty()) {
+      pronounce::learn_and_pronounce(options, world);
+    } else if (world.rank() == 0) {
       pronounce::say(pronounce::load(options.load, options.threads), options.words);
-    } else {
-      pronounce::learn_and_pronounce(options);
     }
     return 0;
   } catch (const std::invalid_argument& error) {

@@ -43,12 +43,13 @@ rn::Value logits_of(const Model& model, const Dictionary& dictionary, const Opti
   return project(features, dictionary.phonemes.size() + 1);  // The last class is the blank.
 }
 
-/// `Optimizer::minimize`, with the gradients clipped on the way. That of the embeddings is
-/// IndexedSlices, a row for each letter that was looked up, and stays so.
-rn::Value training_step(const rn::Value& loss, const rn::Value& learning_rate) {
+/// `Optimizer::minimize`, with the gradients summed over the ranks and clipped on the way. That of
+/// the embeddings is IndexedSlices, a row for each letter that was looked up, and stays so.
+rn::Value training_step(const rn::Value& loss, const rn::Value& learning_rate,
+                        const mpi::World& world) {
   const std::vector<rn::Variable> variables = loss.graph().trainable_variables();
-  const rn::Clipped clipped =
-      rn::clip_by_global_norm(rn::gradients(loss, variables), kLargestGradient);
+  const std::vector<rn::Value> gradients = mpi::all_reduce(world, rn::gradients(loss, variables));
+  const rn::Clipped clipped = rn::clip_by_global_norm(gradients, kLargestGradient);
   std::vector<rn::GradientAndVariable> updates;
   for (size_t i = 0; i < variables.size(); ++i)
     updates.push_back({clipped.values[i], variables[i]});
@@ -57,20 +58,25 @@ rn::Value training_step(const rn::Value& loss, const rn::Value& learning_rate) {
 
 }  // namespace
 
-Model build_model(rn::Graph& graph, const Dictionary& dictionary, const Options& options) {
-  graph.set_random_seed(options.seed);
+Model build_model(rn::Graph& graph, const Dictionary& dictionary, const Options& options,
+                  const mpi::World& world) {
+  // Each rank drops other outputs. The first weights are rank 0's.
+  graph.set_random_seed(options.seed + (int64_t{world.rank()} << 32));
   Model model;
   model.letters = graph.placeholder("letters", rn::int32, {rn::unknown, rn::unknown});
   model.phonemes = graph.sparse_placeholder("phonemes", rn::int32, {rn::unknown, rn::unknown});
   model.learning_rate = graph.placeholder("learning_rate", rn::float32, {});
   model.dropout_rate = rn::placeholder_with_default(graph.constant(0.0), {}, "dropout_rate");
+  model.weight = graph.placeholder("weight", rn::float32, {});
 
   const rn::Value logits = logits_of(model, dictionary, options);
   const rn::Value lengths = rn::fill({rn::dim(logits, 1)}, rn::dim(logits, 0));
 
-  model.loss = rn::reduce_sum(rn::ctc_loss(model.phonemes, logits, lengths));
+  const rn::Value loss =
+      model.weight * rn::reduce_sum(rn::ctc_loss(model.phonemes, logits, lengths));
   // Dividing by the full size gives each word the same weight, even in a small batch.
-  model.train = training_step(model.loss / options.batch_size, model.learning_rate);
+  model.train = training_step(loss / options.batch_size, model.learning_rate, world);
+  model.loss = mpi::all_reduce(world, loss)[0];
 
   const rn::CtcBeamSearchResult search =
       rn::ctc_beam_search_decoder(logits, lengths, {.beam_width = options.beam_width});

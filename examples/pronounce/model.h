@@ -2,6 +2,7 @@
 
 #include "dictionary.h"
 #include "options.h"
+#include "ranks.h"
 #include "runnel/runnel.h"
 
 namespace pronounce {
@@ -13,9 +14,10 @@ struct Model {
   runnel::Value phonemes;       // See `phonemes_of`.
   runnel::Value learning_rate;  // A scalar.
   runnel::Value dropout_rate;   // A scalar, which is 0 unless it is fed.
+  runnel::Value weight;         // A scalar: 1 if this rank's words count in training, or else 0.
 
   // Outputs.
-  runnel::Value loss;     // Summed over the batch.
+  runnel::Value loss;     // Summed over every rank's part of the batch.
   runnel::Value train;    // An operation that takes one step.
   runnel::Value decoded;  // The likeliest phonemes of each word, as a sparse matrix.
   runnel::Value edits;    // For each word, the edit distance from `decoded` to `phonemes`.
@@ -28,6 +30,7 @@ struct Model {
 };
 
 /// Adds the model to a graph. Nothing is computed until a session runs it.
-Model build_model(runnel::Graph& graph, const Dictionary& dictionary, const Options& options);
+Model build_model(runnel::Graph& graph, const Dictionary& dictionary, const Options& options,
+                  const mpi::World& world);
 
 }  // namespace pronounce
