@@ -95,6 +95,7 @@ Buffer* Allocator::allocate(size_t bytes) {
   void* block = size_class.free;
   if (block != nullptr) {
     size_class.free = size_class.free->next_free;
+    __builtin_prefetch(size_class.free, 1);  // A long loop's blocks have left the cache.
   } else {
     guard.unlock();
     block = system_block(fit.capacity);

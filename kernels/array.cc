@@ -1,8 +1,7 @@
 #include "runnel/kernels/array.h"
 
-#include <memory>
-
 #include "runnel/core/elements.h"
+#include "runnel/core/held.h"
 #include "runnel/kernels/elementwise.h"
 
 namespace runnel::kernels {
@@ -26,9 +25,7 @@ void require_shape(int64_t index, const Shape& shape, const Shape& expected) {
 }  // namespace
 
 Tensor Array::create(const Device& device, const Rules& rules, int64_t size) {
-  Tensor handle = device.hold(
-      sizeof(Array), [&](void* memory) { new (memory) Array(rules, device.allocator()); },
-      [](internal::Buffer& buffer) { std::destroy_at(reinterpret_cast<Array*>(buffer.data())); });
+  Tensor handle = internal::make_held<Array>(device, rules, device.allocator());
   if (size != 0) handle.mutable_data<Array>()->resize(size);
   return handle;
 }

@@ -21,6 +21,10 @@ class Array {
     int depth = 1;             // More than 1 if the elements are arrays.
   };
 
+  Array(const Rules& rules, internal::Allocator* allocator)
+      : rules_(rules), elements_(internal::Pooled<Tensor>(allocator)) {}
+
+  /// A handle to a new array.
   static Tensor create(const Device& device, const Rules& rules, int64_t size);
   static const Array& of(const Tensor& handle) { return *handle.data<Array>(); }
   /// The array to change. If another handle can see it, `handle` becomes that of a copy.
@@ -52,9 +56,6 @@ class Array {
   void clear(int64_t index);
 
  private:
-  Array(const Rules& rules, internal::Allocator* allocator)
-      : rules_(rules), elements_(internal::Pooled<Tensor>(allocator)) {}
-
   Shape shape_of_zeros(int64_t index, const Shape& expected) const;
 
   Rules rules_;

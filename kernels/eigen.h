@@ -18,8 +18,16 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 namespace runnel::kernels {
+
+// GCC remarks that a register type's aliasing attribute is lost in a template argument.
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+
+/// A SIMD register, for Eigen's low-level functions.
+template <class T>
+using Packet = typename Eigen::internal::packet_traits<T>::type;
 
 /// The number of elements in one SIMD register.
 template <class T>
@@ -40,6 +48,12 @@ void store(T* to, const Lanes<T>& lanes) {
   Eigen::Map<Lanes<T>>{to} = lanes;
 }
 
+#if defined(__AVX2__)
+inline __m256i first_lanes(int count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
 /// Loads the first `count` lanes, fewer than all, and fills the others with `padding`.
 template <class T>
 Lanes<T> load_first(const T* from, int count, T padding = 0) {
@@ -48,6 +62,14 @@ Lanes<T> load_first(const T* from, int count, T padding = 0) {
   if constexpr (std::is_same_v<T, float>) {
     const __mmask16 mask = (1U << count) - 1;
     _mm512_storeu_ps(lanes.data(), _mm512_mask_loadu_ps(_mm512_set1_ps(padding), mask, from));
+    return lanes;
+  }
+#elif defined(__AVX2__)
+  if constexpr (std::is_same_v<T, float>) {
+    const __m256i mask = first_lanes(count);
+    _mm256_storeu_ps(lanes.data(),
+                     _mm256_blendv_ps(_mm256_set1_ps(padding), _mm256_maskload_ps(from, mask),
+                                      _mm256_castsi256_ps(mask)));
     return lanes;
   }
 #endif
@@ -62,7 +84,15 @@ void store_first(T* to, const Lanes<T>& lanes, int count) {
     return _mm512_mask_storeu_ps(to, (1U << count) - 1, _mm512_loadu_ps(lanes.data()));
   }
 #endif
-  std::copy_n(lanes.data(), count, to);
+  // AMD's masked stores are slow, and a loop would become a call of memcpy.
+  const T* from = lanes.data();
+#pragma GCC unroll 4
+  for (int piece = kLanes<T> / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to, from, piece * sizeof(T));
+    to += piece;
+    from += piece;
+  }
 }
 
 /// out[i] = function(in[i]), a register at a time. The two may be the same memory.

@@ -62,11 +62,8 @@ Tensor map_elements(const Device& device, RowKernel kernel, std::span<Tensor> op
   return result;
 }
 
-Tensor add_same_shape(const Device& device, Tensor sum, Tensor term) {
-  if (sum.shape() != term.shape()) {
-    fail("The terms must have one shape, but got ", sum.shape(), " and ", term.shape(), ".");
-  }
-  const RowFunction add = dispatch_number(sum.dtype(), []<class T>() -> RowFunction {
+RowFunction add_row(DType dtype) {
+  return dispatch_number(dtype, []<class T>() -> RowFunction {
     if constexpr (std::is_integral_v<T>) {
       using Wrapping = std::make_unsigned_t<T>;
       return map_row<std::plus<>, Wrapping, Wrapping, Wrapping>;
@@ -74,7 +71,13 @@ Tensor add_same_shape(const Device& device, Tensor sum, Tensor term) {
       return map_row<std::plus<>, T, T, T>;
     }
   });
-  const RowKernel kernel = {add, sum.dtype()};
+}
+
+Tensor add_same_shape(const Device& device, Tensor sum, Tensor term) {
+  if (sum.shape() != term.shape()) {
+    fail("The terms must have one shape, but got ", sum.shape(), " and ", term.shape(), ".");
+  }
+  const RowKernel kernel = {add_row(sum.dtype()), sum.dtype()};
   std::array operands = {std::move(sum), std::move(term)};
   return map_elements(device, kernel, operands);
 }

@@ -23,6 +23,9 @@ struct RowKernel {
 /// the result.
 Tensor map_elements(const Device& device, RowKernel kernel, std::span<Tensor> operands);
 
+/// Adds two rows of a numeric type.
+RowFunction add_row(DType dtype);
+
 /// `sum + term`, of one shape and numeric type, in place if nothing else holds `sum`.
 Tensor add_same_shape(const Device& device, Tensor sum, Tensor term);
 

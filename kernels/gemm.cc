@@ -13,14 +13,7 @@ namespace {
 
 namespace simd = Eigen::internal;
 
-template <class T>
-using Packet = typename simd::packet_traits<T>::type;
-
-// GCC remarks that a register type's aliasing attribute is lost in a template argument.
-#pragma GCC diagnostic ignored "-Wignored-attributes"
-
-// A full tile's sums take 24 of 32 registers, or 12 of 16.
-constexpr int kStripRows = 6;
+// The sums of a tile of `kStripRows` take 24 of 32 registers, or 12 of 16.
 #if defined(__AVX512F__) || defined(__aarch64__)
 constexpr int kPanelPackets = 4;
 #else

@@ -5,6 +5,11 @@
 
 namespace runnel::kernels {
 
+/// A product is fastest if its number of rows is a multiple of this.
+inline constexpr int kStripRows = 6;
+/// How many multiplications take about as long as one unit of `Device::parallel_for`'s cost.
+inline constexpr int64_t kProductsInUnitCost = 16;
+
 /// Element (i, j) is `data[i * row_stride + j * column_stride]`. One of the strides is 1.
 template <class T>
 struct MatrixView {

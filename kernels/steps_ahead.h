@@ -16,22 +16,11 @@ class StepsAhead {
     const Tensor& value;  // The source's element at the index.
   };
 
-  /// A handle to a new one.
-  static Tensor create(const Device& device);
-  static StepsAhead& of(const Tensor& handle) {
-    return *const_cast<StepsAhead*>(handle.data<StepsAhead>());
-  }
-
-  /// The step, with the columns of `joined` after its own if that is not null, times `weight`.
-  Tensor multiply(const Device& device, const Step& step, const Tensor* joined,
-                  const Tensor& weight);
+  /// The step times `weight`. `packed`, unless it is empty, is from `pack_right_operand`.
+  Tensor multiply(const Device& device, const Step& step, const Tensor& weight,
+                  const Tensor& packed);
 
  private:
-  void split_weight(const Device& device, const Tensor& weight, int64_t width);
-  void work_ahead(const Device& device, const Step& step);
-
-  Tensor top_, bottom_;  // The weight's rows for the step, and for what is joined to it.
-  Tensor packed_top_, packed_bottom_;
   Tensor products_;  // One for each step from `first_` on.
   int64_t first_ = 0;
 };

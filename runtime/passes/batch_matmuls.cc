@@ -1,15 +1,17 @@
 // In `matmul(concat({x[i], h}, 1), w)`, the part that is `x[i]` times the top of `w` does not wait
 // for the previous step. So it is computed for a run of steps in one large product.
-#include <memory>
-
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/elements.h"
+#include "runnel/core/held.h"
 #include "runnel/kernels/steps_ahead.h"
 #include "runnel/ops/basic_ops.h"
+#include "runnel/ops/elementwise.h"
+#include "runnel/ops/joining.h"
 #include "runnel/ops/matmul_ops.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
@@ -17,50 +19,41 @@ namespace {
 
 using kernels::StepsAhead;
 
-// Hoisted, so each run of the loop has one. The products that use it change it in place.
+// Hoisted, so each run of the loop has one. The product that uses it changes it in place.
 const OpDef kStepsAhead = {
-    .name = "StepsAhead",
-    .infer =
-        [](const Node& /*node*/) {
-          return Types{{uint8, {0}}};
-        },
-    .compute =
-        [](KernelContext& context) { context.output() = StepsAhead::create(context.device()); }};
-
-// Its inputs are the StepsAhead, the source of steps, the index, that step, the weight, and perhaps
-// what is joined to the step. It keeps the op's name, for errors.
-const OpDef kBatchedMatMul = {
-    .name = "MatMul", .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
-      return [from_array = node.input(1).array_depth > 0](KernelContext& context) {
-        const StepsAhead::Step step = {context.input(1), from_array, index_at(context.input(2), 0),
-                                       context.input(3)};
-        context.output() = StepsAhead::of(context.input(0))
-                               .multiply(context.device(), step,
-                                         context.input_count() > 5 ? &context.input(5) : nullptr,
-                                         context.input(4));
-      };
+    .name = "StepsAhead", .infer = infer_handle, .compute = [](KernelContext& context) {
+      context.output() = make_held<StepsAhead>(context.device());
     }};
 
-class LoopBatcher {
- public:
-  explicit LoopBatcher(Node& loop) : loop_(loop), body_(*loop.blocks[1]), invariants_(loop) {}
+struct Match {
+  Output step;
+  const Node* reader;  // It takes the step from an array or a tensor.
+  Output joined;       // What is joined to the step, if anything.
+  int64_t width;       // Of the step, if something is joined to it.
+};
 
-  bool run() {
-    std::vector<Node*> added;
-    for (Node* node : std::vector(body_.nodes)) {
-      if (std::optional<std::vector<Output>> inputs = match(*node)) {
-        GraphState& state = loop_.graph->state();
-        const BlockScope inside(state, &body_);
-        added.push_back(state.add_node(kStepsAhead, {}));
-        body_.nodes.pop_back();
-        inputs->insert(inputs->begin(), added.back()->output());
-        node->inputs = *std::move(inputs);
-        node->op = &kBatchedMatMul;
-      }
+class Matcher {
+ public:
+  explicit Matcher(const Node& loop) : loop_(loop), invariants_(loop) {}
+
+  std::optional<Match> match(const Node& product) {
+    if (product.op != &kMatMul || !is_float(product.outputs[0].dtype) ||
+        product.attr<bool>("transpose_a") || product.attr<bool>("transpose_b") ||
+        !is_invariant(product.inputs[1])) {
+      return std::nullopt;
     }
-    body_.nodes.insert(body_.nodes.begin(), added.begin(), added.end());
-    body_.hoisted += static_cast<int>(added.size());
-    return !added.empty();
+    const Node& left = *product.inputs[0].node;
+    const bool is_joined = is_op(left, "ConcatV2", joining_ops()) && left.input_count() == 3 &&
+                           (left.input(2).as_index() == 1 || left.input(2).as_index() == -1);
+    const Output step = is_joined ? left.inputs[0] : product.inputs[0];
+    const Node* reader = reader_of(step);
+    if (reader == nullptr) return std::nullopt;
+    if (!is_joined) return Match{step, reader, {}, 0};
+    const int64_t depth = product.input(1).shape.dim(0);
+    const int64_t rest = left.input(1).shape.dim(1);
+    const int64_t width = rest != unknown ? depth - rest : step.type().shape.dim(1);
+    if (depth == unknown || width < 0 || width > depth) return std::nullopt;
+    return Match{step, reader, left.inputs[1], width};
   }
 
  private:
@@ -73,7 +66,7 @@ class LoopBatcher {
     const std::vector<Output>& variables = loop_.blocks[0]->parameters;
     const auto position = std::find(variables.begin(), variables.end(), index) - variables.begin();
     if (position >= variable_count(loop_)) return position == variable_count(loop_);
-    const Node& next = *body_.results[position].node;
+    const Node& next = *loop_.blocks[1]->results[position].node;
     return is_op(next, "AddV2", elementwise_ops()) && next.inputs[0] == index &&
            next.input(1).as_index() == 1;
   }
@@ -89,38 +82,83 @@ class LoopBatcher {
                : nullptr;
   }
 
-  std::optional<std::vector<Output>> match(const Node& product) {
-    if (product.op != &kMatMul || !is_float(product.outputs[0].dtype) ||
-        product.attr<bool>("transpose_a") || product.attr<bool>("transpose_b") ||
-        !is_invariant(product.inputs[1])) {
-      return std::nullopt;
-    }
-    const Node& left = *product.inputs[0].node;
-    const bool is_joined = is_op(left, "ConcatV2", joining_ops()) && left.input_count() == 3 &&
-                           (left.input(2).as_index() == 1 || left.input(2).as_index() == -1);
-    const Output step = is_joined ? left.inputs[0] : product.inputs[0];
-    const Node* reader = reader_of(step);
-    if (reader == nullptr) return std::nullopt;
-    std::vector<Output> inputs = {reader->inputs[0], reader->inputs[1], step, product.inputs[1]};
-    if (is_joined) inputs.push_back(left.inputs[1]);
-    return inputs;
-  }
-
-  Node& loop_;
-  Block& body_;
+  const Node& loop_;
   Invariants invariants_;
 };
 
+// The weight's rows for the step, and those for what is joined to it.
+std::vector<Value> split_weight(Graph& program, Output weight, int64_t width) {
+  const int64_t depth = weight.type().shape[0];
+  if (weight.node->op != &kConst) return split(Value(weight), Shape{width, depth - width}, 0);
+  const Tensor& whole = weight.type().value;
+  return {program.constant(whole.rows(0, width)), program.constant(whole.rows(width, depth))};
+}
+
+// Returns what takes the place of the product's result.
+Output batch(Node& product, const Match& match, Output ahead) {
+  GraphState& state = product.graph->state();
+  const auto multiply = [&](Output a, Output b) {
+    Node* node = state.add_node(kMatMul, {a, b}, product.attrs);
+    node->name = product.name;
+    node->control_inputs = product.control_inputs;
+    return node;
+  };
+  const bool is_joined = match.joined.node != nullptr;
+  const std::vector<Value> weights = is_joined
+                                         ? split_weight(state.graph, product.inputs[1], match.width)
+                                         : std::vector{Value(product.inputs[1])};
+  Node* batched = multiply(match.step, weights[0].output());
+  batched->op = &kBatchedMatMul;
+  batched->inputs.insert(batched->inputs.end(),
+                         {ahead, match.reader->inputs[0], match.reader->inputs[1]});
+  if (!is_joined) return batched->output();
+  return add_n({batched->output(), multiply(match.joined, weights[1].output())->output()}).output();
+}
+
 }  // namespace
 
+const OpDef kBatchedMatMul = {
+    .name = "MatMul", .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
+      return [from_array = node.input(3).array_depth > 0](KernelContext& context) {
+        const StepsAhead::Step step = {context.input(3), from_array, index_at(context.input(4), 0),
+                                       context.input(0)};
+        context.output() = held<StepsAhead>(context.input(2))
+                               .multiply(context.device(), step, context.input(1),
+                                         context.input_count() > 5 ? context.input(5) : Tensor());
+      };
+    }};
+
 bool batch_matmuls(Graph& program) {
-  bool has_changed = false;
-  for (const Block& block : program.state().blocks) {
-    for (Node* node : block.nodes) {
-      if (node->op == &kWhile) has_changed |= LoopBatcher(*node).run();
+  GraphState& state = program.state();
+  absl::flat_hash_map<const Node*, std::pair<Match, Output>> matches;
+  for (Block& body : state.blocks) {
+    if (body.owner == nullptr || body.owner->op != &kWhile || &body != body.owner->blocks[1]) {
+      continue;
     }
+    Matcher matcher(*body.owner);
+    std::vector<std::pair<const Node*, Match>> found;
+    for (const Node* node : body.nodes) {
+      if (const std::optional<Match> match = matcher.match(*node)) found.emplace_back(node, *match);
+    }
+    const BlockScope inside(state, &body);
+    for (const auto& [node, match] : found) {
+      matches[node] = {match, state.add_node(kStepsAhead, {})->output()};
+    }
+    std::rotate(body.nodes.begin(), body.nodes.end() - std::ssize(found), body.nodes.end());
+    body.hoisted += static_cast<int>(found.size());
   }
-  return has_changed;
+  if (matches.empty()) return false;
+
+  Rewriter rewriter(program);
+  rewriter.walk([&](Node& node) {
+    const auto found = matches.find(&node);
+    if (found == matches.end()) return;
+    auto [match, ahead] = found->second;
+    // What is joined to the step may be an earlier product, which has just been replaced.
+    if (match.joined.node != nullptr) match.joined = node.inputs[0].node->inputs[1];
+    rewriter.replace(node.output(), batch(node, match, ahead));
+  });
+  return true;
 }
 
 }  // namespace runnel::internal

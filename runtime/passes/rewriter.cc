@@ -19,10 +19,17 @@ void Rewriter::walk(Block& block, const std::function<void(Node&)>& visit) {
     state_.line = node.line;
     visit(node);
     block.nodes.push_back(&node);
+    for (Node* follower : std::exchange(followers_, {})) block.nodes.push_back(follower);
     if (i < hoisted) block.hoisted = static_cast<int>(block.nodes.size());
   }
   for (Output& result : block.results) update(result);
   for (Block::Saved& saved : block.saved) update(saved.value);
+}
+
+Node* Rewriter::add_after(const OpDef& op, std::vector<Output> inputs) {
+  followers_.push_back(state_.add_node(op, std::move(inputs)));
+  state_.block->nodes.pop_back();
+  return followers_.back();
 }
 
 void Rewriter::update(Output& value) const {

@@ -15,6 +15,9 @@ class Rewriter {
   /// replaced. Nodes that `visit` builds come just before the node, and have its line.
   void walk(const std::function<void(Node&)>& visit);
 
+  /// Builds a node that comes just after the one that is being visited.
+  Node* add_after(const OpDef& op, std::vector<Output> inputs);
+
   /// Makes all later uses of `old` use `value`. The old node stays until the program is pruned.
   void replace(Output old, Output value) { replacements_[old] = value; }
   bool has_replaced() const { return !replacements_.empty(); }
@@ -25,6 +28,7 @@ class Rewriter {
 
   GraphState& state_;
   absl::flat_hash_map<Output, Output> replacements_;
+  std::vector<Node*> followers_;
 };
 
 /// Whether the node's op is the one of this name in `family`, and not a user's of the same name.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/allocator.h"
 #include "runnel/ops/basic_ops.h"
 #include "runnel/ops/elementwise_op.h"
 #include "runnel/runtime/passes/passes.h"
@@ -41,6 +42,22 @@ int registers_for(const Node& node) {
   return count;
 }
 
+// Whether a variable's next value can be computed straight into the variable's register.
+bool can_overwrite(const Node& loop, int index) {
+  const Output variable = loop.blocks[0]->parameters[index];
+  const Block& body = *loop.blocks[1];
+  const Node* maker = body.results[index].node;
+  if (maker->block != &body || maker->op == &kConst || maker->output_count() != 1 ||
+      std::count(body.results.begin(), body.results.end(), body.results[index]) > 1 ||
+      std::count(body.results.begin(), body.results.end(), variable) > 0) {
+    return false;
+  }
+  const auto position = std::find(body.nodes.begin(), body.nodes.end(), maker);
+  return std::none_of(position + 1, body.nodes.end(), [&](const Node* later) {
+    return std::count(later->inputs.begin(), later->inputs.end(), variable) > 0;
+  });
+}
+
 // A loop as a list of instructions on numbered registers.
 class RegisterProgram {
  public:
@@ -60,25 +77,7 @@ class RegisterProgram {
       const Tensor& input = context.input(i);
       std::memcpy(registers[inputs_[i]].bytes, input.data(), input.byte_size());
     }
-    const Instruction* const first = code_.data();
-    const Instruction* const end = first + code_.size();
-    const Instruction* now = first;
-    try {
-      while (now != end) {
-        const std::array<const std::byte*, 3> operands = {registers[now->operands[0]].bytes,
-                                                          registers[now->operands[1]].bytes,
-                                                          registers[now->operands[2]].bytes};
-        now->function(operands.data(), registers[now->result].bytes, 1);
-        // A real branch lets the processor run ahead of the condition.
-        if (registers[now->condition].bytes[0] != std::byte{0}) [[likely]] {
-          ++now;
-          continue;
-        }
-        now = first + now->otherwise;
-      }
-    } catch (const Error& error) {
-      throw error.at(now->node->label(), now->node->line);
-    }
+    execute(context.device(), registers);
     for (int i = 0; i < std::ssize(outputs_); ++i) {
       const auto [number, dtype] = outputs_[i];
       std::memcpy(context.output(i).become_number(dtype), registers[number].bytes, size_of(dtype));
@@ -102,6 +101,45 @@ class RegisterProgram {
     uint8_t condition = kOne;
     uint32_t otherwise = 0;
   };
+
+  void execute(const Device& device, Registers& registers) const {
+    // Addresses are worked out once, as that is half the cost of an instruction.
+    struct Bound {
+      kernels::RowFunction function;
+      std::array<const std::byte*, 3> operands;
+      std::byte* result;
+      const std::byte* condition;
+      const Bound* otherwise;
+    };
+    std::vector<Bound, Pooled<Bound>> bound(code_.size(), Pooled<Bound>(device.allocator()));
+    const auto at = [&](uint8_t number) { return registers[number].bytes; };
+    for (size_t i = 0; i < code_.size(); ++i) {
+      const Instruction& from = code_[i];
+      bound[i] = {from.function,
+                  {at(from.operands[0]), at(from.operands[1]), at(from.operands[2])},
+                  at(from.result),
+                  at(from.condition),
+                  bound.data() + from.otherwise};
+    }
+    const Bound* const end = bound.data() + bound.size();
+    const Bound* now = bound.data();
+    try {
+      for (uint16_t jumps = 0; now != end;) {
+        now->function(now->operands.data(), now->result, 1);
+        // A real branch lets the processor run ahead of the condition.
+        if (*now->condition != std::byte{0}) [[likely]] {
+          ++now;
+          continue;
+        }
+        if (++jumps == 0) device.stop_if_interrupted();
+        now = now->otherwise;
+      }
+    } catch (const Error& error) {
+      const Node* node = code_[now - bound.data()].node;
+      if (node == nullptr) throw;
+      throw error.at(node->label(), node->line);
+    }
+  }
 
   uint8_t register_of(Output value) {
     return numbers_.try_emplace(value, static_cast<uint8_t>(numbers_.size() + kFixedRegisters))
@@ -129,6 +167,7 @@ class RegisterProgram {
 
   // Hands on a block's result. One that was just computed for this alone goes straight there.
   void add_result(Output from, Output to) {
+    if (register_of(from) == register_of(to)) return;
     if (can_extend_last() && code_.back().node == from.node && uses_->at(from) == 1) {
       code_.back().result = register_of(to);
     } else {
@@ -183,6 +222,9 @@ class RegisterProgram {
     const uint32_t start = label();
     add_nodes(*loop.blocks[0]);
     const size_t exit = add_jump_unless(register_of(loop.blocks[0]->results[0]));
+    for (int i = 0; i < count; ++i) {
+      if (can_overwrite(loop, i)) numbers_.emplace(next[i], register_of(variables[i]));
+    }
     add_nodes(*loop.blocks[1]);
     // One variable that becomes another is parked in the loop's output, before it is overwritten.
     const auto is_parked = [&](int i) { return next[i].node->op == &kParameter; };

@@ -7,6 +7,7 @@
 #include "runnel/ops/matmul_ops.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
@@ -19,25 +20,6 @@ const OpDef kPack = {
       return [transposed = node.attr<bool>("transpose_b")](KernelContext& context) {
         context.output() =
             kernels::pack_right_operand(context.device(), context.input(0), transposed);
-      };
-    },
-};
-
-// What a MatMul node becomes. Its inputs are `a`, `b`, `b` packed or an empty tensor, and perhaps a
-// sum to add to. It keeps the op's name, for errors.
-const OpDef kTunedMatMul = {
-    .name = "MatMul",
-    .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
-      const kernels::Transposes transposes = {node.attr<bool>("transpose_a"),
-                                              node.attr<bool>("transpose_b")};
-      return [transposes](KernelContext& context) {
-        const Tensor& a = context.input(0);
-        const Tensor& b = context.input(1);
-        const Tensor& packed = context.input(2);
-        context.output() =
-            context.input_count() == 3
-                ? kernels::matmul(context.device(), a, b, transposes, packed)
-                : kernels::add_matmul(context.device(), context.take(3), a, b, transposes, packed);
       };
     },
 };
@@ -68,6 +50,8 @@ class Tuner {
       if (is_float_product(node)) {
         node.inputs.push_back(packed_operand(node));
         node.op = &kTunedMatMul;
+      } else if (node.op == &kBatchedMatMul) {
+        node.inputs.push_back(packed_operand(node));
       } else if (is_addition(node) && (absorb(node, 1) || absorb(node, 0))) {
         has_absorbed = true;
       }
@@ -127,7 +111,7 @@ class Tuner {
   }
 
   /// Turns `addition` into a product that adds to a sum, if its input `side` is a product that
-  /// nothing else uses, and the shapes show that the addition cannot fail.
+  /// nothing else uses, and the addition is known not to broadcast more than a row.
   bool absorb(Node& addition, int side) {
     const Node& product = *addition.inputs[side].node;
     if (product.op != &kTunedMatMul || product.input_count() != 3 ||
@@ -138,8 +122,11 @@ class Tuner {
     }
     const Output sum = addition.inputs[1 - side];
     const Shape& shape = sum.type().shape;
-    if (!shape.is_known() || !kernels::can_add_matmul(shape, product.outputs[0].shape))
+    const bool is_exact = addition.op->name == "AddN" && shape.rank() == 2;
+    if (!is_exact &&
+        !(shape.is_known() && kernels::can_add_matmul(shape, product.outputs[0].shape))) {
       return false;
+    }
     addition.op = product.op;
     addition.name = product.name;
     addition.line = product.line;
@@ -158,6 +145,23 @@ class Tuner {
 };
 
 }  // namespace
+
+const OpDef kTunedMatMul = {
+    .name = "MatMul",
+    .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
+      const kernels::Transposes transposes = {node.attr<bool>("transpose_a"),
+                                              node.attr<bool>("transpose_b")};
+      return [transposes](KernelContext& context) {
+        const Tensor& a = context.input(0);
+        const Tensor& b = context.input(1);
+        const Tensor& packed = context.input(2);
+        context.output() =
+            context.input_count() == 3
+                ? kernels::matmul(context.device(), a, b, transposes, packed)
+                : kernels::add_matmul(context.device(), context.take(3), a, b, transposes, packed);
+      };
+    },
+};
 
 bool tune_matmuls(Graph& program) { return Tuner(program).run(); }
 

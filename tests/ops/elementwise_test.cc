@@ -41,6 +41,20 @@ const Reference kFunctions[] = {
     {"swish", swish, [](double x) { return x * (1 / (1 + std::exp(-x))); }},
 };
 
+TEST(Elementwise, SigmoidKeepsItsRelativePrecision) {
+  Inputs in;
+  const Tensor x = random_tensor(float32, {20001}, 1, -87, 30);
+  const Tensor y = run(sigmoid(in.add(x)), in.feeds);
+  double worst = 0;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const double ratio = y.values<float>()[i] * (1 + std::exp(-double{x.values<float>()[i]}));
+    worst = std::max(worst, std::abs(ratio - 1));
+  }
+  EXPECT_LT(worst, 4e-7);
+  EXPECT_EQ(run(sigmoid(in.add({-kInf, -200.F, 0.F, 200.F, kInf})), in.feeds),
+            Tensor({0.F, 0.F, 0.5F, 1.F, 1.F}));
+}
+
 TEST(Elementwise, FunctionsMatchPlainOnes) {
   std::vector<float> points = random_tensor(float32, {101}, 1, -9, 9).to_vector<float>();
   points.insert(points.end(), {-kInf, -100, -20, -1e-8F, 0, 1e-8F, 20, 100, kInf, kNan});

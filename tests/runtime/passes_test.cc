@@ -2,9 +2,7 @@
 #include <random>
 
 #include "runnel/runnel.h"
-#include "runnel/runtime/passes/passes.h"
-#include "runnel/runtime/plan.h"
-#include "runnel/runtime/program.h"
+#include "tests/runtime/outline.h"
 #include "tests/testing.h"
 
 namespace runnel::testing {
@@ -13,7 +11,8 @@ namespace {
 constexpr bool Passes::*kPasses[] = {&Passes::fold_constants,   &Passes::merge_duplicates,
                                      &Passes::hoist_invariants, &Passes::tune_matmuls,
                                      &Passes::fuse_elementwise, &Passes::overlap_loops,
-                                     &Passes::batch_matmuls,    &Passes::sink_gathers};
+                                     &Passes::batch_matmuls,    &Passes::sink_gathers,
+                                     &Passes::skip_copies,      &Passes::split_batches};
 
 // Builds random programs on matrices of one shape, which may have an unknown number of rows.
 class RandomProgram {
@@ -139,27 +138,11 @@ TEST(Passes, KeepTheResultsOfRandomPrograms) {
   }
 }
 
-// The optimised program's ops in order, less its constants and parameters, with blocks in brackets
-// and a bar after what a body runs only once.
-std::string outline(const Block& block) {
-  std::string text;
-  for (int i = 0; i < std::ssize(block.nodes); ++i) {
-    const Node& node = *block.nodes[i];
-    if (node.op->name != "Const" && node.op->name != "Parameter")
-      text += to_string(node.op->name, " ");
-    if (!node.blocks.empty()) text += "[" + outline(*node.blocks.back()) + "] ";
-    if (node.find_attr<bool>(internal::kBesideNext) != nullptr) text += "& ";
-    if (i + 1 == block.hoisted) text += "| ";
-  }
-  return text;
-}
-
 std::string outline(const Value& fetch, const Value& fed, bool Passes::*pass) {
   Passes passes = Passes::none();
   passes.*pass = true;
   const internal::Request request = {{{fed.output(), fed.output().type()}}, {fetch.output()}, {}};
-  return outline(
-      *internal::optimize(internal::extract_program(fetch.graph(), request), passes)->state().root);
+  return testing::outline(fetch.graph(), request, passes);
 }
 
 TEST(Passes, EachDoesItsJob) {

@@ -1,0 +1,233 @@
+// Leaves out large tensors that are made only to be measured, taken apart, multiplied by 1 or
+// waited for.
+#include <algorithm>
+#include <numeric>
+
+#include "runnel/control_flow/array_ops.h"
+#include "runnel/core/elements.h"
+#include "runnel/kernels/array.h"
+#include "runnel/kernels/broadcast.h"
+#include "runnel/kernels/gather.h"
+#include "runnel/kernels/scatter.h"
+#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/elementwise_op.h"
+#include "runnel/ops/joining.h"
+#include "runnel/ops/layout.h"
+#include "runnel/ops/matmul_ops.h"
+#include "runnel/ops/op_lists.h"
+#include "runnel/ops/shapes.h"
+#include "runnel/runtime/passes/passes.h"
+#include "runnel/runtime/passes/rewriter.h"
+
+namespace runnel::internal {
+namespace {
+
+using kernels::Array;
+
+// A row this long costs more to copy than to hold as a tensor of its own.
+constexpr int64_t kLongRow = 256;
+
+// Takes an array, a vector of indices, one row, and the shape of as many rows as there are indices.
+void accumulate_one_row(KernelContext& context) {
+  const Tensor& indices = context.input(1);
+  const Shape shape = to_shape(context.input(3));
+  if (shape.rank() == 0 || indices.shape() != Shape{shape[0]}) {
+    fail("Expected a row for each index, but got indices of shape ", indices.shape(),
+         " and a value of shape ", shape, ".");
+  }
+  const Tensor row =
+      kernels::broadcast_to(context.device(), context.input(2), Shape{1} + shape.slice(1)).row(0);
+  context.output() = context.take(0);
+  Array& array = Array::edit(context.device(), context.output());
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    array.accumulate(context.device(), index_at(indices, i), row);
+  }
+}
+
+// Takes the shape of a table of zeros, indices, and an array of the rows to add there, in pieces.
+void densify_pieces(KernelContext& context) {
+  const Device& device = context.device();
+  const Shape shape = to_shape(context.input(0));
+  const Shape row = shape.slice(1);
+  const Tensor& indices = context.input(1);
+  const Array& pieces = Array::of(context.input(2));
+  const DType dtype = pieces.rules().dtype;
+  bool has_long_lone_rows = row.num_elements() >= kLongRow && indices.size() == pieces.size();
+  for (int64_t i = 0; has_long_lone_rows && i < pieces.size(); ++i) {
+    has_long_lone_rows = pieces.find(i) != nullptr && pieces.find(i)->shape() == Shape{1} + row;
+  }
+  if (!has_long_lone_rows) {
+    Tensor lengths;
+    context.output() = device.zeros(dtype, shape);
+    return kernels::scatter_rows(device, context.output(), indices,
+                                 pieces.concat(device, shape, lengths), kernels::Scatter::add);
+  }
+  kernels::check_indices(indices, shape[0]);
+  Tensor table = Array::create(device, {.dtype = dtype}, shape[0]);
+  Array& rows = Array::edit(device, table);
+  for (int64_t i = 0; i < pieces.size(); ++i) {
+    rows.accumulate(device, index_at(indices, i), pieces.find(i)->reshaped(row));
+  }
+  Tensor all = device.allocate(int64, {shape[0]});
+  std::iota(all.mutable_data<int64_t>(), all.mutable_data<int64_t>() + shape[0], 0);
+  context.output() = rows.gather(device, all, row);
+}
+
+const OpDef kSkipped = {.name = "NoOp", .compute = [](KernelContext& /*context*/) {}};
+const OpDef kAccumulateOneRow = {.name = "TensorArrayAccumulate", .compute = accumulate_one_row};
+const OpDef kDensifyPieces = {.name = "TensorScatterAdd", .compute = densify_pieces};
+
+bool reverses_rows(const Node& node) {
+  return is_op(node, "ReverseV2", layout_ops()) && node.input(1).value.size() == 1 &&
+         index_at(node.input(1).value, 0) == 0;
+}
+
+const Node& maker(const Node& node, int input) { return *node.inputs[input].node; }
+
+// Whether it is this op of an array, at a vector of indices.
+bool is_on_many(const Node& node, const OpDef& op) {
+  return node.op == &op && node.input(1).shape.rank() == 1;
+}
+
+bool are_distinct(Output indices) {
+  if (indices.node->op != &kConst) return is_op(*indices.node, "Range", shape_ops());
+  const Tensor& known = indices.type().value;
+  for (int64_t i = 1; i < known.size(); ++i) {
+    if (index_at(known, i) <= index_at(known, i - 1)) return false;
+  }
+  return true;
+}
+
+bool is_number(const Type& type, double number) {
+  return is_float(type.dtype) && type.value.size() == 1 &&
+         dispatch_float(type.dtype, [&]<class T>() { return type.value.scalar<T>() == number; });
+}
+
+class Skipper {
+ public:
+  explicit Skipper(Graph& program)
+      : program_(program), rewriter_(program), uses_(count_uses(program)) {}
+
+  bool run() {
+    rewriter_.walk([this](Node& node) {
+      // Leaving a node out would drop what it waits for.
+      const auto waits = [](Output input) { return !input.node->control_inputs.empty(); };
+      if (!node.control_inputs.empty() ||
+          std::any_of(node.inputs.begin(), node.inputs.end(), waits))
+        return;
+      has_changed_ |= skip_measured(node) || skip_reversal(node) || skip_repeated_row(node) ||
+                      skip_repeated_number(node) || skip_joined_slices(node);
+      has_changed_ |= skip_unused(node);
+    });
+    return has_changed_;
+  }
+
+ private:
+  bool skip_measured(Node& node) {
+    if (!is_op(node, "Shape", shape_ops())) return false;
+    const Node& source = maker(node, 0);
+    if (reverses_rows(source)) {
+      node.inputs[0] = source.inputs[0];
+      return true;
+    }
+    const Shape row = node.input(0).shape.slice(1);
+    if (!is_on_many(source, kArrayGet) || !row.is_known()) return false;
+    const DType dtype = node.outputs[0].dtype;
+    const Value count = shape(Value(source.inputs[1]), dtype);
+    rewriter_.replace(node.output(), concat({count, program_.constant(row, dtype)}, 0).output());
+    return true;
+  }
+
+  // Reverses an array's indices in place of its rows.
+  bool skip_reversal(Node& node) {
+    if (reverses_rows(node) && is_on_many(maker(node, 0), kArrayGet)) {
+      const Node& stack = maker(node, 0);
+      std::tie(node.op, node.name, node.line, node.inputs) =
+          std::tie(stack.op, stack.name, stack.line, stack.inputs);
+    } else if ((is_on_many(node, kArrayAccumulate) ||
+                (is_on_many(node, kArrayPut) && are_distinct(node.inputs[1]))) &&
+               reverses_rows(maker(node, 2))) {
+      node.inputs[2] = maker(node, 2).inputs[0];
+    } else {
+      return false;
+    }
+    node.inputs[1] = reverse(Value(node.inputs[1]), {0}).output();
+    return true;
+  }
+
+  // The gradient of a sum over a loop's steps is the same for each step.
+  bool skip_repeated_row(Node& node) {
+    if (!is_on_many(node, kArrayAccumulate)) return false;
+    const Node& rows = maker(node, 2);
+    if (!is_op(rows, "BroadcastTo", shape_ops())) return false;
+    const Shape& row = rows.input(0).shape;
+    const bool lacks_axis = row.has_rank() && row.rank() < rows.outputs[0].shape.rank();
+    if (!lacks_axis && (row.rank() < 1 || row[0] != 1)) return false;
+    node.op = &kAccumulateOneRow;
+    node.inputs = {node.inputs[0], node.inputs[1], rows.inputs[0], rows.inputs[1]};
+    return true;
+  }
+
+  bool skip_repeated_number(Node& node) {
+    if (as_elementwise(node) == nullptr || node.input_count() != 2 ||
+        !node.input(0).shape.is_known() || node.input(0).shape != node.input(1).shape) {
+      return false;
+    }
+    for (const int side : {0, 1}) {
+      const Node& repeated = maker(node, side);
+      const bool repeats =
+          is_op(repeated, "BroadcastTo", shape_ops()) || is_op(repeated, "Tile", layout_ops());
+      if (!repeats || !repeated.input(0).shape.is_known() ||
+          repeated.input(0).shape.num_elements() != 1) {
+        continue;
+      }
+      node.inputs[side] = repeated.inputs[0];
+      if (is_op(node, "Mul", elementwise_ops()) && is_number(node.input(side), 1)) {
+        node.op = &kIdentity;
+        node.inputs = {node.inputs[1 - side]};
+      }
+      return true;
+    }
+    return false;
+  }
+
+  // TensorFlow's optimizers wait for the gradients of all of an op's inputs, wanted or not.
+  bool skip_unused(Node& node) {
+    const auto is_known = [](Output input) { return input.type().shape.is_known(); };
+    const bool cannot_fail = (as_elementwise(node) != nullptr || node.op == &kMatMul) &&
+                             is_float(node.outputs[0].dtype) &&
+                             std::all_of(node.inputs.begin(), node.inputs.end(), is_known);
+    if (!cannot_fail || uses_.contains(node.output())) return false;
+    node.op = &kSkipped;
+    node.outputs.clear();
+    return true;
+  }
+
+  // The slices that a loop's steps gave are made dense without being joined first.
+  bool skip_joined_slices(Node& node) {
+    if (!is_op(node, "TensorScatterAdd", segment_ops())) return false;
+    const Node& zeros = maker(node, 0);
+    const Node& indices = maker(node, 1);
+    const Node& rows = maker(node, 2);
+    if (!is_op(zeros, "Fill", shape_ops()) || !is_number(zeros.input(1), 0) ||
+        zeros.outputs[0].shape.rank() < 1 || !is_op(indices, "ExpandDims", shape_ops()) ||
+        indices.input(0).shape.rank() != 1 || indices.input(1).as_index() != -1 ||
+        rows.op != &kArrayConcat || node.inputs[2].index != 0) {
+      return false;
+    }
+    node.op = &kDensifyPieces;
+    node.inputs = {zeros.inputs[0], indices.inputs[0], rows.inputs[0]};
+    return true;
+  }
+
+  Graph& program_;
+  Rewriter rewriter_;
+  absl::flat_hash_map<Output, int> uses_;
+  bool has_changed_ = false;
+};
+
+}  // namespace
+
+bool skip_copies(Graph& program) { return Skipper(program).run(); }
+
+}  // namespace runnel::internal
