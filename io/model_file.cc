@@ -21,7 +21,11 @@ constexpr int kMostTextNesting = 100;
 
 class FirstError : public google::protobuf::io::ErrorCollector {
  public:
+#if GOOGLE_PROTOBUF_VERSION < 4022000
   void AddError(int line, int column, const std::string& message) override {
+#else
+  void RecordError(int line, int column, absl::string_view message) override {
+#endif
     if (text.empty()) text = to_string("line ", line + 1, ", column ", column + 1, ": ", message);
   }
 
@@ -30,11 +34,11 @@ class FirstError : public google::protobuf::io::ErrorCollector {
 
 template <class Message>
 Message* read_message(const std::string& path, google::protobuf::Arena& arena) {
-  auto* message = google::protobuf::Arena::CreateMessage<Message>(&arena);
+  Message* message = Message::default_instance().New(&arena);
   const std::string content = read_file(path);
   if (!path.ends_with(".pbtxt")) {
     if (parse(content, *message)) return message;
-    const std::string type = message->GetTypeName();
+    const std::string type(message->GetTypeName());
     fail_with(StatusCode::kDataLoss, path, " is damaged, or is not a binary ",
               type.substr(type.rfind('.') + 1), ".");
   }
@@ -118,7 +122,7 @@ ModelFile::ModelFile(const std::string& given_path) {
   } else if (path.ends_with(".meta") || path.ends_with(".meta.pbtxt")) {
     meta_graph = read_message<proto::MetaGraphDef>(path, arena);
   } else {
-    meta_graph = google::protobuf::Arena::CreateMessage<proto::MetaGraphDef>(&arena);
+    meta_graph = proto::MetaGraphDef::default_instance().New(&arena);
     meta_graph->set_allocated_graph_def(read_message<proto::GraphDef>(path, arena));
   }
   if (meta_graph->graph_def().node().empty()) {

@@ -129,7 +129,9 @@ Tensor from_proto(const proto::TensorProto& message) {
 }
 
 bool parse(std::string_view bytes, google::protobuf::MessageLite& message) {
+#if GOOGLE_PROTOBUF_VERSION < 4022000  // Later releases log through Abseil, as the program sets it.
   const google::protobuf::LogSilencer silence;
+#endif
   return bytes.size() <= INT_MAX &&
          message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
 }
