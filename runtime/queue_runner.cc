@@ -109,7 +109,7 @@ std::vector<RunnerThreads::Task> RunnerThreads::prepare(
   std::vector<Task> tasks;
   try {
     for (const Value& operation : runner.operations) {
-      tasks.emplace_back(task).plan = &session_.plan_for(operation);
+      tasks.emplace_back(task).plan = session_.plan_for(operation);
     }
   } catch (const Error& error) {
     give_up(task, error.status());

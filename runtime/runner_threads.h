@@ -37,7 +37,7 @@ class RunnerThreads {
     std::shared_ptr<Coordinator::State> coordinator;
     QueueState* queue;
     std::vector<QueueState*> others;
-    const Plan* plan = nullptr;
+    std::shared_ptr<const Plan> plan = {};
   };
 
   std::vector<Task> prepare(RunnerId id, const std::shared_ptr<Coordinator::State>& coordinator);

@@ -1,5 +1,7 @@
 #include "runnel/runtime/session.h"
 
+#include <algorithm>
+
 #include "runnel/core/denormals.h"
 #include "runnel/core/interruption.h"
 #include "runnel/runtime/exchange.h"
@@ -16,6 +18,8 @@ using internal::Plan;
 using internal::Request;
 
 constexpr int kMostThreads = 1024;
+// A server's clients can ask for endless combinations of outputs.
+constexpr size_t kMostPlans = 256;
 
 // Equal for requests that can share a plan.
 std::vector<int> key_of(const Request& request) {
@@ -49,12 +53,13 @@ Results Session::State::run(const Values& fetches, const std::vector<Feed>& feed
     fail("max_bytes must not be negative, but is ", options.max_bytes, ".");
   const internal::Interruption interruption(options.timeout, options.is_cancelled);
   std::vector<Tensor> tensors;
-  CachedPlan& cached = plan_for(internal::make_request(graph_, fetches, feeds, tensors));
-  const Plan& plan = cached.plan;
+  const std::shared_ptr<CachedPlan> cached =
+      plan_for(internal::make_request(graph_, fetches, feeds, tensors));
+  const Plan& plan = cached->plan;
 
   // A failed run drops its slots and its allocator, with whatever they hold.
   Allocator::Handle allocator = allocators_.take(Allocator::create);
-  std::vector<Tensor> slots = cached.slots.take([&] { return plan.first_slots; });
+  std::vector<Tensor> slots = cached->slots.take([&] { return plan.first_slots; });
   allocator->begin_run(options.max_bytes);
   const Device device(allocator.get(), &threads_,
                       options.timeout || options.is_cancelled ? &interruption : nullptr);
@@ -72,15 +77,16 @@ Results Session::State::run(const Values& fetches, const std::vector<Feed>& feed
   for (const int slot : plan.feeds) slots[slot].reset();
   const Allocator::Usage usage = allocator->usage();
   allocator->end_run();
-  cached.slots.give_back(std::move(slots));
+  cached->slots.give_back(std::move(slots));
   allocators_.give_back(std::move(allocator));
   return {internal::assemble(fetches, tensors), usage.peak_bytes, usage.allocated_bytes};
 }
 
-const Plan& Session::State::plan_for(const Value& operation) {
+std::shared_ptr<const Plan> Session::State::plan_for(const Value& operation) {
   Request request;
   for (const Output part : operation.parts()) request.targets.push_back(part.node);
-  return plan_for(request).plan;
+  const std::shared_ptr<CachedPlan> cached = plan_for(request);
+  return {cached, &cached->plan};
 }
 
 void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_cancelled) {
@@ -92,17 +98,26 @@ void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_ca
   while (true) internal::execute(plan.steps, slots.data(), device);
 }
 
-Session::State::CachedPlan& Session::State::plan_for(const Request& request) {
+std::shared_ptr<Session::State::CachedPlan> Session::State::plan_for(const Request& request) {
   std::vector<int> key = key_of(request);
   {
     const std::lock_guard guard(plans_mutex_);
-    if (const auto found = plans_.find(key); found != plans_.end()) return *found->second;
+    if (const auto found = plans_.find(key); found != plans_.end()) {
+      found->second->last_use = ++plan_uses_;
+      return found->second;
+    }
   }
-  auto made = std::make_unique<CachedPlan>();
+  const auto made = std::make_shared<CachedPlan>();
   made->plan = internal::compile(
       internal::optimize(internal::extract_program(graph_, request), passes_), resources_);
   const std::lock_guard guard(plans_mutex_);
-  return *plans_.try_emplace(std::move(key), std::move(made)).first->second;
+  if (plans_.size() >= kMostPlans) {
+    plans_.erase(std::min_element(plans_.begin(), plans_.end(), [](const auto& a, const auto& b) {
+      return a.second->last_use < b.second->last_use;
+    }));
+  }
+  made->last_use = ++plan_uses_;
+  return plans_.try_emplace(std::move(key), made).first->second;
 }
 
 // Inline, this makes GCC 12 report uninitialised memory in the callers that use -Wall.

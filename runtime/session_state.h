@@ -54,8 +54,8 @@ class Session::State {
 
   Results run(const Values& fetches, const std::vector<Feed>& feeds, const RunOptions& options);
 
-  /// The plan that runs `operation` with no feeds. It lasts as long as the session.
-  const internal::Plan& plan_for(const Value& operation);
+  /// The plan that runs `operation` with no feeds.
+  std::shared_ptr<const internal::Plan> plan_for(const Value& operation);
   /// Runs such a plan until it throws, with none of the setting up that a run has.
   [[noreturn]] void repeat(const internal::Plan& plan, const std::function<bool()>& is_cancelled);
 
@@ -63,9 +63,10 @@ class Session::State {
   struct CachedPlan {
     internal::Plan plan;
     internal::Spares<std::vector<Tensor>> slots;
+    int64_t last_use = 0;  // Guarded by `plans_mutex_`.
   };
 
-  CachedPlan& plan_for(const internal::Request& request);
+  std::shared_ptr<CachedPlan> plan_for(const internal::Request& request);
 
   const Graph& graph_;
   Passes passes_;
@@ -73,7 +74,8 @@ class Session::State {
   Resources resources_;
   internal::Spares<internal::Allocator::Handle> allocators_;
   std::mutex plans_mutex_;
-  absl::flat_hash_map<std::vector<int>, std::unique_ptr<CachedPlan>> plans_;
+  absl::flat_hash_map<std::vector<int>, std::shared_ptr<CachedPlan>> plans_;
+  int64_t plan_uses_ = 0;
   internal::RunnerThreads runners_;  // Last, as its threads use all of the above.
 };
 
