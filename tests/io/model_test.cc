@@ -2,12 +2,13 @@
 #include "runnel/io/model.h"
 
 #include "runnel/io/checkpoint.h"
+#include "runnel/io/files.h"
 #include "runnel/io/proto/graph.pb.h"
 #include "runnel/io/saver.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/backward.h"
 #include "runnel/runnel.h"
-#include "tests/io/scratch.h"
+#include "tests/scratch.h"
 
 namespace runnel::testing {
 namespace {

@@ -9,10 +9,11 @@
 #include <csignal>
 
 #include "runnel/io/checkpoint.h"
+#include "runnel/io/files.h"
 #include "runnel/io/saver.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/runnel.h"
-#include "tests/io/scratch.h"
+#include "tests/scratch.h"
 
 namespace runnel::testing {
 namespace {
@@ -358,6 +359,28 @@ TEST_F(Saving, AGraphDefGoesWithACheckpoint) {
             Tensor({3.f, 6.f}));
   EXPECT_TRUE(is_error(save_graph_def(path("graph.pb"), {{"x", y}}), StatusCode::kInvalidArgument,
                        {"cannot be named 'x'"}));
+}
+
+TEST_F(Saving, AnInputPipelineStaysBehind) {
+  const Queue rows = input_producer(graph, {1.f, 2.f, 3.f}, {.num_epochs = 1});
+  const Value batched = batch(rows.dequeue(), 2)[0];
+  const Value x = placeholder_with_default(batched, {unknown});
+  const Variable w = graph.variable("w", 3.f);
+  output({x * w, random_shuffle(x * 0)});
+  Session session(graph);
+  or_throw(session.run(global_variables_initializer(graph)));
+  or_throw(Saver(graph).save(session, path("weights")));
+  EXPECT_EQ(CheckpointReader::open(path("weights"))->keys(), Texts({"w"}));
+
+  EXPECT_TRUE(
+      is_error(save(path("model")), StatusCode::kUnimplemented,
+               {"input pipeline cannot be saved", "batch/fifo_queue", "save_model_test.cc"}));
+  for (const Value& cut : {x, batched}) {
+    signature.inputs["x"] = cut;
+    or_throw(save(path("model")));
+    EXPECT_EQ(Loaded(path("model"))({{"x", Tensor({1.f, 2.f})}})["output_0"].tensor(),
+              Tensor({3.f, 6.f}));
+  }
 }
 
 TEST_F(Saving, RefusesWhatCannotBeSaved) {

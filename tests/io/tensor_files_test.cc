@@ -8,12 +8,13 @@
 
 #include "runnel/io/bytes.h"
 #include "runnel/io/checkpoint.h"
+#include "runnel/io/files.h"
 #include "runnel/io/npy.h"
 #include "runnel/io/saver.h"
 #include "runnel/io/sorted_table.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/runnel.h"
-#include "tests/io/scratch.h"
+#include "tests/scratch.h"
 
 namespace runnel::testing {
 namespace {

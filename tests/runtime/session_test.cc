@@ -1,9 +1,10 @@
+#include <atomic>
 #include <thread>
 
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/backward.h"
 #include "runnel/runnel.h"
-#include "tests/testing.h"
+#include "tests/scratch.h"
 
 namespace runnel::testing {
 namespace {
@@ -151,6 +152,81 @@ TEST(Session, ReportsMemoryThatItCannotHave) {
   const Value huge = inputs.graph.zeros({inputs.add(1 << 20), 1 << 20});
   EXPECT_TRUE(run_fails(huge, inputs.feeds, {"Out of memory", "Fill"},
                         absl::StatusCode::kResourceExhausted));
+}
+
+TEST(Session, RefusesAGraphValueAsAFeed) {
+  Graph graph;
+  const Value x = graph.placeholder("x", float32, {});
+  const Value y = graph.constant(1.F) + 1;
+  Session session(graph);
+  const std::string line = to_string("session_test.cc:", __LINE__ + 1);
+  const auto feed = [&] { session.run(x, {{x, y}}).IgnoreError(); };
+  EXPECT_TRUE(throws(feed, {"The value of a feed cannot be", y.name(), "fetch it",
+                            "build the model on it", line}));
+}
+
+TEST(Session, StopsAnEndlessLoopOnATimeoutOrWhenCancelled) {
+  for (const Shape& shape : {Shape(), Shape{100}}) {  // A loop of scalars runs no kernels.
+    for (const Passes& passes : {Passes(), Passes::none()}) {
+      Graph graph;
+      const Value limit = graph.placeholder("limit", float32, {});
+      const Value end =
+          while_loop([&](Value x) { return (shape.rank() == 0 ? x : reduce_max(x)) < limit; },
+                     [](Value x) { return x * 0.5 + 1; }, graph.zeros(shape));
+      Session session(graph, {.passes = passes});
+      const std::vector<Feed> endless = {{limit, 3.F}};
+      EXPECT_TRUE(
+          is_error(session.run(end, endless, {.timeout = std::chrono::milliseconds(10)}).status(),
+                   absl::StatusCode::kDeadlineExceeded, {"timeout of 0.01 s"}));
+      std::atomic<int> asked = 0;
+      EXPECT_TRUE(is_error(
+          session.run(end, endless, {.is_cancelled = [&] { return ++asked > 3; }}).status(),
+          absl::StatusCode::kCancelled, {"cancelled"}));
+      const RunOptions generous = {.timeout = std::chrono::hours(1),
+                                   .is_cancelled = [] { return false; }};
+      EXPECT_EQ(session.run(end, {{limit, 1.5F}}, generous).value()[0].values<float>()[0], 1.5F);
+    }
+  }
+}
+
+TEST(Session, KeepsARunWithinItsMemory) {
+  Graph graph;
+  const Value n = graph.placeholder("n", int32, {});
+  const Value grown = while_loop([&](Value x) { return size(x) < n; },
+                                 [](Value x) {
+                                   return concat({x, x}, 0);
+                                 },
+                                 graph.zeros({1}), {.shape_invariants = {{unknown}}});
+  Session session(graph);
+  const RunOptions small = {.max_bytes = 100'000};
+  EXPECT_TRUE(is_error(session.run(grown, {{n, 1 << 30}}, small).status(),
+                       absl::StatusCode::kResourceExhausted, {"limit is 100000", "Concat"}));
+  EXPECT_LE(session.run(grown, {{n, 1 << 13}}, small).value().peak_bytes(), 100'000);
+  EXPECT_GT(session.run(grown, {{n, 1 << 16}}).value().peak_bytes(), 100'000);
+  EXPECT_TRUE(is_error(session.run(grown, {{n, 1}}, {.max_bytes = -1}).status(),
+                       absl::StatusCode::kInvalidArgument, {"max_bytes"}));
+}
+
+TEST(Session, KeepsThePlansThatWereUsedLast) {
+  static int plans = 0;
+  static const OpDef kCounted = {.name = "Counted",
+                                 .effect = Effect::writes,
+                                 .infer = [](const Node&) { return Types(); },
+                                 .bind = [](const Node&, Resources&) -> Kernel {
+                                   ++plans;
+                                   return [](KernelContext&) {};
+                                 }};
+  Graph graph;
+  const Value often = add_op(graph, kCounted, {});
+  const Value once = add_op(graph, kCounted, {});
+  Session session(graph);
+  const int before = plans;
+  ASSERT_TRUE(session.run(once).ok());
+  for (int i = 0; i < 300; ++i)
+    ASSERT_TRUE(session.run(often).ok() && session.run(graph.constant(i)).ok());
+  EXPECT_EQ(plans - before, 2);
+  ASSERT_TRUE(session.run(once).ok());
+  EXPECT_EQ(plans - before, 3);
 }
 
 TEST(Session, RunsAndDifferentiatesALongChain) {
