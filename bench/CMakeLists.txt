@@ -10,6 +10,14 @@ if(TARGET runnel_testing)
                    -P ${PROJECT_SOURCE_DIR}/tests/bench/compare_reading_test.cmake)
 endif()
 
+add_executable(input_pipeline input/main.cc)
+target_link_libraries(input_pipeline PRIVATE runnel::runnel)
+
+if(TARGET runnel_mpi)
+  add_executable(mpi_costs mpi_costs.cc)
+  target_link_libraries(mpi_costs PRIVATE runnel::mpi)
+endif()
+
 find_package(benchmark QUIET)
 if(NOT benchmark_FOUND)
   message(STATUS "Runnel: leaving out most benchmarks, as Google Benchmark was not found")

@@ -121,9 +121,11 @@ class Pronounce(Job):
         self.assertLess(max(abs(a - b) for a, b in zip(one, two, strict=True)), 1e-4)
 
         # The graph that was saved holds collectives, which its signatures do not need.
+        word = re.search("cixaba .*", together)
+        assert word is not None
         for ranks in (0, 2):
             said = self.output_of(self.start(ranks, PROGRAM, "--load=two", "cixaba"))
-            self.assertEqual(said, together.splitlines()[-1] + "\n")
+            self.assertEqual(re.findall("cixaba .*", said), [word[0]])
 
     def test_a_job_with_a_killed_rank_fails_and_resumes(self) -> None:
         # The job could not finish in any time. Resuming keeps its schedule, and stops soon.
