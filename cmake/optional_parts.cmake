@@ -31,9 +31,12 @@ if(RUNNEL_BUILD_IO)
   find_package(Snappy QUIET)
   find_library(ISAL_LIBRARY isal)
   find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
+  find_library(UTF8PROC_LIBRARY utf8proc)
+  find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
   runnel_optional(io runnel::io
     protobuf::libprotobuf Protobuf protobuf::protoc protoc Snappy::snappy Snappy
-    ISAL_LIBRARY ISA-L ISAL_INCLUDE_DIR "ISA-L's headers")
+    ISAL_LIBRARY ISA-L ISAL_INCLUDE_DIR "ISA-L's headers"
+    UTF8PROC_LIBRARY utf8proc UTF8PROC_INCLUDE_DIR "utf8proc's headers")
 endif()
 
 if(RUNNEL_BUILD_COMMAND)
