@@ -1,9 +1,17 @@
+add_library(examples_common STATIC common/flags.cc common/progress_bar.cc)
+target_include_directories(examples_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(examples_common PUBLIC cxx_std_20)
+
 file(GLOB sources CONFIGURE_DEPENDS pronounce/*.cc)
 add_executable(pronounce ${sources})
-target_link_libraries(pronounce PRIVATE runnel::runnel)
+target_link_libraries(pronounce PRIVATE runnel::runnel examples_common)
 if(TARGET runnel::io)
   target_link_libraries(pronounce PRIVATE runnel::io)
   target_compile_definitions(pronounce PRIVATE PRONOUNCE_HAS_IO)
+endif()
+if(TARGET runnel::mpi)
+  target_link_libraries(pronounce PRIVATE runnel::mpi)
+  target_compile_definitions(pronounce PRIVATE PRONOUNCE_HAS_MPI)
 endif()
 
 if(RUNNEL_BUILD_TESTS)
@@ -12,6 +20,26 @@ if(RUNNEL_BUILD_TESTS)
            COMMAND ${CMAKE_COMMAND} -DPRONOUNCE=$<TARGET_FILE:pronounce>
                    -DHAS_IO=$<TARGET_EXISTS:runnel::io>
                    -P ${PROJECT_SOURCE_DIR}/tests/examples/pronounce_test.cmake)
+endif()
+
+find_package(ZLIB QUIET)
+if(TARGET runnel::io AND ZLIB_FOUND)
+  file(GLOB sources CONFIGURE_DEPENDS classify/*.cc)
+  add_executable(classify ${sources})
+  target_link_libraries(classify PRIVATE runnel::io examples_common ZLIB::ZLIB)
+  find_package(Python3 QUIET COMPONENTS Interpreter)
+  if(RUNNEL_BUILD_TESTS AND Python3_FOUND)
+    add_test(NAME example_classify
+             COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/examples/classify_test.py)
+    set_tests_properties(example_classify PROPERTIES ENVIRONMENT CLASSIFY=$<TARGET_FILE:classify>)
+  endif()
+else()
+  message(STATUS "Runnel: leaving out the classify example, which needs runnel::io and zlib")
+endif()
+
+if(TARGET runnel::io)
+  add_executable(sparse_signature serving/sparse_signature.cc)
+  target_link_libraries(sparse_signature PRIVATE runnel::io)
 endif()
 
 # Each NAME.cc is a program of its own, and a test that passes if it exits with 0.
@@ -29,6 +57,8 @@ if(RUNNEL_BUILD_TESTS)
     "is from inside a control-flow construct.*custom_cell.cc.*-> \\(3, 20, 200\\)")
   set_tests_properties(example_gather_in_loop PROPERTIES PASS_REGULAR_EXPRESSION
     "Tensor of unknown shape.*gather_in_loop.cc.*same gradient:.gather: +Tensor")
+  set_tests_properties(example_queue_runners PROPERTIES PASS_REGULAR_EXPRESSION
+    "Nothing fills RandomShuffleQueue.*queue_runners.cc.*cannot be a graph's value.*w = 2.00, b = 1.00")
   set_tests_properties(example_sparse_to_dense PROPERTIES PASS_REGULAR_EXPRESSION
     "Failed to convert elements of SparseTensor.*sparse_dense_matmul: .*\\[200\\]")
 endif()

@@ -1,23 +1,14 @@
 #include "options.h"
 
-#include <algorithm>
-#include <iomanip>
 #include <sstream>
 #include <stdexcept>
-#include <variant>
+
+#include "common/flags.h"
 
 namespace pronounce {
 namespace {
 
-struct Flag {
-  std::string name;
-  std::variant<std::string*, int*, double*> value;
-  std::string help;
-  double lowest = 0;
-  double highest = 0;
-};
-
-std::vector<Flag> flags_of(Options& options) {
+std::vector<examples::Flag> flags_of(Options& options) {
   return {
       {"--dictionary", &options.dictionary, "the file to learn from"},
       {"--units", &options.units, "the width of each LSTM", 1, 4096},
@@ -38,47 +29,13 @@ std::vector<Flag> flags_of(Options& options) {
   };
 }
 
-void set(const Flag& flag, const std::string& text, std::string& value) {
-  if (text.empty()) throw std::invalid_argument(flag.name + " needs a value");
-  value = text;
-}
-
-template <class Number>
-void set(const Flag& flag, const std::string& text, Number& value) {
-  std::istringstream stream(text);
-  if (stream >> value && stream.eof() && value >= flag.lowest && value <= flag.highest) return;
-  std::ostringstream message;
-  message << flag.name << " takes a " << (std::is_integral_v<Number> ? "whole " : "")
-          << "number from " << flag.lowest << " to " << flag.highest << ", but got \"" << text
-          << "\"";
-  throw std::invalid_argument(message.str());
-}
-
 }  // namespace
 
 Options parse_options(const std::vector<std::string>& arguments) {
   Options options;
-  const std::vector<Flag> flags = flags_of(options);
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& argument = arguments[i];
-    if (argument == "--help" || argument == "-h") {
-      options.help = true;
-    } else if (!argument.starts_with('-')) {
-      options.words.push_back(argument);
-    } else {
-      const size_t equals = argument.find('=');
-      const std::string name = argument.substr(0, equals);
-      const auto flag =
-          std::find_if(flags.begin(), flags.end(), [&](const Flag& f) { return f.name == name; });
-      if (flag == flags.end()) throw std::invalid_argument("there is no flag " + name);
-      if (equals == std::string::npos && ++i == arguments.size()) {
-        throw std::invalid_argument(name + " needs a value");
-      }
-      const std::string text =
-          equals == std::string::npos ? arguments[i] : argument.substr(equals + 1);
-      std::visit([&](auto* value) { set(*flag, text, *value); }, flag->value);
-    }
-  }
+  const examples::CommandLine line = examples::parse_flags(flags_of(options), arguments);
+  options.help = line.help;
+  options.words = line.words;
   if (!options.load.empty() && !(options.save.empty() && options.resume.empty())) {
     throw std::invalid_argument("--load does not train, so it cannot go with --save or --resume");
   }
@@ -92,13 +49,8 @@ std::string usage() {
           "Learns to pronounce words from a dictionary, tests itself on every tenth word,\n"
           "which it has not seen, and then pronounces each WORD.\n\n";
   Options defaults;
-  for (const Flag& flag : flags_of(defaults)) {
-    std::ostringstream usual;
-    std::visit([&](const auto* value) { usual << *value; }, flag.value);
-    text << "  " << std::left << std::setw(17) << flag.name << flag.help
-         << (usual.str().empty() ? "" : " (" + usual.str() + ")") << '\n';
-  }
   text
+      << examples::describe_flags(flags_of(defaults))
       << "\nA dictionary has lines such as \"read R EH D\" and \"read(2) R IY D\". The default is\n"
          "the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.\n\n"
          "examples:\n"
