@@ -33,7 +33,8 @@ Tensor add_same_shape(const Device& device, Tensor sum, Tensor term);
 template <class Function, class Result, class... Operands>
 void map_row(const std::byte* const* operands, std::byte* result, int64_t count) {
   const auto loop = [count](Result* out, const Operands*... in) {
-    if (count == 1) {  // Scalars are spared the set-up of a vectorised loop.
+    // Scalars are spared the set-up of a vectorised loop, and the jump that it would not notice.
+    if (count == 1) [[likely]] {
       *out = static_cast<Result>(Function{}(*in...));
       return;
     }

@@ -65,6 +65,7 @@ class RegisterProgram {
     first_registers_[kOne].bytes[0] = std::byte{1};
     for (const Output input : loop.inputs) inputs_.push_back(register_of(input));
     add_loop(loop);
+    shorten_jumps();
     for (int i = 0; i < loop.output_count(); ++i) {
       outputs_.emplace_back(register_of(loop.output(i)), loop.outputs[i].dtype);
     }
@@ -176,11 +177,24 @@ class RegisterProgram {
   }
 
   size_t add_jump_unless(uint8_t condition, uint32_t target = 0) {
-    if (!can_extend_last())
-      code_.push_back({[](const std::byte* const*, std::byte*, int64_t) {}, {}, kZero});
+    if (!can_extend_last()) code_.push_back({do_nothing, {}, kZero});
     code_.back().condition = condition;
     code_.back().otherwise = target;
     return code_.size() - 1;
+  }
+
+  static void do_nothing(const std::byte* const* /*operands*/, std::byte* /*result*/,
+                         int64_t /*count*/) {}
+
+  // A jump to a bare jump goes straight to that one's target.
+  void shorten_jumps() {
+    for (Instruction& instruction : code_) {
+      if (instruction.otherwise == code_.size()) continue;
+      const Instruction& target = code_[instruction.otherwise];
+      if (target.function == do_nothing && target.condition == kZero) {
+        instruction.otherwise = target.otherwise;
+      }
+    }
   }
 
   void add_nodes(const Block& block) {
