@@ -18,6 +18,10 @@ if(TARGET runnel_mpi)
   target_link_libraries(mpi_costs PRIVATE runnel::mpi)
 endif()
 
+add_executable(peak_flops peak_flops.cc)
+target_compile_options(peak_flops PRIVATE -march=native -ffp-contract=fast)
+target_link_libraries(peak_flops PRIVATE Threads::Threads)
+
 find_package(benchmark QUIET)
 if(NOT benchmark_FOUND)
   message(STATUS "Runnel: leaving out most benchmarks, as Google Benchmark was not found")

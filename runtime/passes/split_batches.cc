@@ -162,6 +162,7 @@ void give_tape(const std::vector<Node*>& nodes, Output tape) {
 
 void split_batches(Graph& program) {
   const std::vector<Node*> loops = lone_loops(*program.state().root);
+  if (loops.empty()) return;
   std::vector<std::vector<Node*>> chains_of_one;
   for (const Node* loop : loops) {
     for (Node* node : nodes_on_tape(*loop)) {

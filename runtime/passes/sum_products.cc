@@ -133,6 +133,6 @@ void add_product(KernelContext& context) {
 
 const OpDef kAddProduct = {.name = "MatMul", .compute = add_product};
 
-bool sum_products(Graph& program) { return Summer(program).run(); }
+bool sum_products(Graph& program) { return program.state().blocks.size() > 1 && Summer(program).run(); }
 
 }  // namespace runnel::internal
