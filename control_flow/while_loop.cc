@@ -45,6 +45,7 @@ Type lasting_type(const Value& variable, size_t part, const Shape* invariant) {
 Value add_variable(LoopBuilder& loop, const Value& first, const Shape* invariant) {
   if (first.kind() == Value::Kind::operation) fail(first, " cannot be a loop variable.");
   std::vector<Output> parameters;
+  parameters.reserve(first.parts().size());
   for (size_t part = 0; part < first.parts().size(); ++part) {
     parameters.push_back(
         loop.add_variable(first.parts()[part], lasting_type(first, part, invariant)));
@@ -88,6 +89,7 @@ std::vector<Value> build(Graph& graph, const std::vector<Operand>& initial,
   const NameScope scope(graph, options.name);
   LoopBuilder loop(state);
   std::vector<Value> variables;
+  variables.reserve(initial.size());
   for (size_t i = 0; i < initial.size(); ++i) {
     variables.push_back(add_variable(loop, passed_value(graph, kName, initial[i]),
                                      invariants.empty() ? nullptr : &invariants[i]));

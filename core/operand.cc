@@ -78,6 +78,7 @@ Operand::Operand(std::vector<Operand> items) : content_(Content::list), items_(s
       std::all_of(items_.begin(), items_.end(), [](const Operand& x) { return x.is_literal(); });
   const DType wide = is_float(dtype) ? float64 : is_index(dtype) ? int64 : dtype;
   std::vector<Tensor> rows;
+  rows.reserve(items_.size());
   for (const Operand& item : items_) rows.push_back(item.as(literal ? wide : dtype).tensor());
   content_ = literal ? Content::literal : Content::tensor;
   tensor_ = rows.empty() ? Tensor::zeros(int64, {0}) : Tensor::stacked(rows);

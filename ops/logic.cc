@@ -32,6 +32,7 @@ constexpr ElementwiseOp kLogicalOr = binary<Takes::bools>("LogicalOr", std::bit_
 
 struct Choose {
   template <class T>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): loading both lets the loop vectorise.
   T operator()(uint8_t condition, T x, T y) const {
     return condition != 0 ? x : y;
   }

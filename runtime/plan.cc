@@ -123,6 +123,7 @@ class Compiler {
 
   std::vector<Transfer> compile_saves(const Block& block) {
     std::vector<std::pair<Output, int>> routes;
+    routes.reserve(block.saved.size());
     for (const auto& [value, output] : block.saved) {
       routes.emplace_back(value, slot(block.owner->output(output)));
     }

@@ -52,7 +52,7 @@ def passes(settings: str, source: Path, command: str) -> bool:
     mark = PASSED / fingerprint(settings, source, compiler, flags)
     if mark.exists():
         return True
-    tidy = [TIDY, "--quiet", str(source), "--", *flags, "-Wno-unknown-warning-option"]
+    tidy = [TIDY, "--quiet", str(source), "--", *flags, "-w"]  # Warnings are the builds' job.
     done = subprocess.run(tidy, check=False, capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout + done.stderr, flush=True)
