@@ -6,10 +6,13 @@ endif()
 
 set(instrumented runnel)
 get_directory_property(folders SUBDIRECTORIES)
-foreach(folder IN LISTS folders)
+while(folders)
+  list(POP_FRONT folders folder)
+  get_directory_property(inner DIRECTORY ${folder} SUBDIRECTORIES)
+  list(APPEND folders ${inner})
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   list(APPEND instrumented ${targets})
-endforeach()
+endwhile()
 set_property(TARGET ${instrumented} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 
 # Tracing the comparisons of inner loops would slow them several times, and teach a fuzzer nothing.
