@@ -28,28 +28,32 @@ Floats exponential(const Floats& x) {
 #endif
 }
 
-// Eigen's own logistic function loses all relative precision below -9, and its exp spends half its
-// time on results that do not matter here. This is 1 / (1 + 2^n * e^r), with r in [-0.35, 0.35].
+// Eigen 3.4's logistic function loses all relative precision below -9. This is e / (1 + e), where
+// e is the square of 2^n * exp(r), and r is in [-0.35, 0.35]. The polynomial for exp(r) has
+// TensorFlow's coefficients: their slight bias adds up over a recurrence, and so must be the same.
 Floats logistic(const Floats& lanes) {
   namespace simd = Eigen::internal;
+  using simd::padd, simd::pmadd, simd::pmul;
   const auto all = [](float number) { return simd::pset1<Packet<float>>(number); };
+  // Past these limits the result is 0 or 1. NaN passes both.
+  const auto x =
+      simd::pmin(simd::pmax(simd::ploadu<Packet<float>>(lanes.data()), all(-110)), all(20));
+  const auto half = pmul(x, all(0.5F));
   // Adding this leaves n, rounded and with an exponent's bias, in the lowest bits.
   const auto shifter = all(0x1.8p23F + 127);
-  // At the lower limit 2^n is infinite, so the result is 0. NaN passes both.
-  const auto x =
-      simd::pmin(simd::pmax(simd::ploadu<Packet<float>>(lanes.data()), all(-88.8F)), all(87));
-  const auto shifted = simd::pmadd(x, all(-std::numbers::log2e_v<float>), shifter);
+  const auto shifted = pmadd(half, all(std::numbers::log2e_v<float>), shifter);
   const auto n = simd::psub(shifted, shifter);
-  // The first part of log(2) is short, so that its product with n is exact.
-  const auto minus_r = simd::pmadd(n, all(-2.12194440e-4F), simd::pmadd(n, all(0.693359375F), x));
-  auto series = all(1.F / 720);
-  for (const float coefficient : {-1.F / 120, 1.F / 24, -1.F / 6, 0.5F, -1.F, 1.F}) {
-    series = simd::pmadd(series, minus_r, all(coefficient));
-  }
   using Bits [[gnu::vector_size(sizeof(shifted))]] = uint32_t;
   const auto power = std::bit_cast<Packet<float>>(std::bit_cast<Bits>(shifted) << 23);
+  // The first part of log(2) is short, so that its product with n is exact.
+  const auto r = pmadd(n, all(2.12194440e-4F), pmadd(n, all(-0.693359375F), half));
+  const auto square = pmul(r, r);
+  const auto higher_terms = pmadd(r, pmadd(square, all(8.334713057e-3F), all(0.1666687727F)),
+                                  pmadd(square, all(4.189866781e-2F), all(0.4999914169F)));
+  const auto root = pmul(pmadd(square, higher_terms, padd(r, all(1))), power);
+  const auto e = pmul(root, root);
   Floats result;
-  simd::pstoreu(result.data(), simd::pdiv(all(1), simd::pmadd(series, power, all(1))));
+  simd::pstoreu(result.data(), simd::pdiv(e, padd(e, all(1))));
   return result;
 }
 

@@ -50,7 +50,7 @@ TEST(Elementwise, SigmoidKeepsItsRelativePrecision) {
     const double ratio = y.values<float>()[i] * (1 + std::exp(-double{x.values<float>()[i]}));
     worst = std::max(worst, std::abs(ratio - 1));
   }
-  EXPECT_LT(worst, 4e-7);
+  EXPECT_LT(worst, 7e-7);
   EXPECT_EQ(run(sigmoid(in.add({-kInf, -200.F, 0.F, 200.F, kInf})), in.feeds),
             Tensor({0.F, 0.F, 0.5F, 1.F, 1.F}));
 }
