@@ -48,3 +48,26 @@ if(RUNNEL_BUILD_COMMAND)
   runnel_optional(tools "the runnel command"
     has_io runnel::io CLI11_FOUND CLI11 nlohmann_json_FOUND nlohmann-json)
 endif()
+
+if(TARGET runnel_command)
+  # On Debian, gRPC's CMake files fail without its code generators, which the server does not need,
+  # and pkg-config takes seconds for each question about it.
+  find_path(GRPC_INCLUDE_DIR grpcpp/server.h)
+  find_library(GRPCPP_LIBRARY grpc++)
+  find_library(GRPC_LIBRARY grpc)
+  find_library(GPR_LIBRARY gpr)
+  if(GRPC_INCLUDE_DIR AND GRPCPP_LIBRARY AND GRPC_LIBRARY AND GPR_LIBRARY)
+    set(has_grpc TRUE)
+  endif()
+  find_package(httplib QUIET CONFIG)
+  find_package(PkgConfig QUIET)
+  if(NOT TARGET httplib::httplib AND PkgConfig_FOUND)
+    pkg_check_modules(HTTPLIB QUIET IMPORTED_TARGET cpp-httplib)
+    if(HTTPLIB_FOUND)
+      add_library(httplib::httplib ALIAS PkgConfig::HTTPLIB)
+    endif()
+  endif()
+  find_package(ZLIB QUIET)
+  runnel_optional(tools/serve "runnel serve"
+    has_grpc gRPC httplib::httplib "cpp-httplib (with pkg-config)" ZLIB::ZLIB zlib)
+endif()

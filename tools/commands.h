@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -37,11 +36,6 @@ struct Arguments {
 
   bool dot = false;
   int scope_depth = 0;
-};
-
-/// A command line that turns out to be wrong only once the model is known.
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
 };
 
 // Each returns the text for standard output.

@@ -9,41 +9,12 @@
 #include "absl/strings/escaping.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/io/files.h"
+#include "runnel/tools/json_parser.h"
 
 namespace runnel::tools {
 namespace {
 
 using Json = nlohmann::json;
-
-// JSON has no such numbers, so they travel as strings.
-constexpr std::pair<std::string_view, double> kNonFinite[] = {
-    {"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
-
-// Python writes those words bare.
-std::string quote_non_finite(std::string_view json) {
-  std::string quoted;
-  bool in_string = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    const auto* word =
-        std::find_if(std::begin(kNonFinite), std::end(kNonFinite),
-                     [&](const auto& w) { return json.substr(i).starts_with(w.first); });
-    if (!in_string && word != std::end(kNonFinite)) {
-      quoted.append(1, '"').append(word->first).append(1, '"');
-      i += word->first.size() - 1;
-      continue;
-    }
-    quoted += json[i];
-    if (json[i] == '"') in_string = !in_string;
-    if (json[i] == '\\' && i + 1 < json.size()) quoted += json[++i];
-  }
-  return quoted;
-}
-
-// Never the whole of a list or an object, which may be huge or very deep.
-std::string describe(const Json& value) {
-  if (value.is_structured()) return value.is_array() ? "a list" : "an object";
-  return value.dump().substr(0, 60);
-}
 
 template <class T, class From>
 T in_range(From number) {
@@ -87,22 +58,6 @@ void flatten(const Json& value, const Shape& shape, int axis, std::vector<const 
          "another ", value.is_array() ? to_string("has ", value.size()) : "is no list", ".");
   }
   for (const Json& item : value) flatten(item, shape, axis + 1, elements);
-}
-
-Tensor from_lists(const Json& value, DType dtype) {
-  Shape shape;
-  for (const Json* first = &value; first->is_array(); first = &first->front()) {
-    shape.push_back(std::ssize(*first));
-    if (first->empty()) break;
-  }
-  std::vector<const Json*> elements;
-  flatten(value, shape, 0, elements);
-  Tensor tensor = Tensor::zeros(dtype, shape);
-  dispatch(dtype, [&]<class T>() {
-    std::transform(elements.begin(), elements.end(), tensor.mutable_data<T>(),
-                   [](const Json* element) { return to_element<T>(*element); });
-  });
-  return tensor;
 }
 
 const Json& field(const Json& object, const char* name) {
@@ -161,26 +116,48 @@ Tensor converted(const Tensor& tensor) {
   return result;
 }
 
-std::string json_string(const std::string& text, Json::error_handler_t if_not_utf8) {
+std::string dump(std::string_view text, Json::error_handler_t if_not_utf8) {
   return Json(text).dump(-1, ' ', false, if_not_utf8);
 }
 
+void append_string(std::string& json, const std::string& bytes, JsonStyle style) {
+  const bool has_zero = bytes.find('\0') != std::string::npos;
+  if (style == JsonStyle::serving || (style == JsonStyle::command && !has_zero)) {
+    const std::string quoted = json_string(bytes);
+    if (quoted == dump(bytes, Json::error_handler_t::ignore)) {
+      json += quoted;
+      return;
+    }
+  }
+  json += R"({"b64": ")" + absl::Base64Escape(bytes) + "\"}";
+}
+
 template <class T>
-void append_element(std::string& json, const T& element) {
+void append_number(std::string& json, T number, JsonStyle style) {
+  if (!std::isfinite(number)) {
+    const std::string_view word = word_for(static_cast<double>(number));
+    json += style == JsonStyle::command ? json_string(word) : std::string(word);
+    return;
+  }
+  std::array<char, 32> buffer{};
+  const std::string_view digits(buffer.data(),
+                                std::to_chars(buffer.begin(), buffer.end(), number).ptr);
+  json += digits;
+  // Otherwise it is read as an integer, which has no negative zero, and may change a list's dtype.
+  const bool must_show_point = style != JsonStyle::command || digits == "-0";
+  if (std::is_floating_point_v<T> && must_show_point && digits.find_first_of(".e") == digits.npos) {
+    json += ".0";
+  }
+}
+
+template <class T>
+void append_value(std::string& json, const T& element, JsonStyle style) {
   if constexpr (std::same_as<T, std::string>) {
-    const std::string quoted = json_string(element, Json::error_handler_t::replace);
-    const bool is_text = element.find('\0') == std::string::npos &&
-                         quoted == json_string(element, Json::error_handler_t::ignore);
-    json += is_text ? quoted : R"({"b64": ")" + absl::Base64Escape(element) + "\"}";
+    append_string(json, element, style);
   } else if constexpr (std::same_as<T, bool>) {
     json += element ? "true" : "false";
-  } else if (!std::isfinite(element)) {
-    json += std::isnan(element) ? "\"NaN\"" : element > 0 ? "\"Infinity\"" : "\"-Infinity\"";
-  } else if (element == 0 && std::signbit(element)) {
-    json += "-0.0";  // "-0" would be read as an integer, which has no sign.
   } else {
-    std::array<char, 32> digits{};
-    json.append(digits.data(), std::to_chars(digits.begin(), digits.end(), element).ptr);
+    append_number(json, element, style);
   }
 }
 
@@ -193,11 +170,13 @@ void append_list(std::string& json, const Items& items, Append append) {
 }
 
 void append_tensor(std::string& json, const Tensor& tensor) {
+  const auto append = [](std::string& text, const auto& element) {
+    append_value(text, element, JsonStyle::command);
+  };
   json += to_string(R"({"dtype": ")", tensor.dtype(), R"(", "shape": )");
-  append_list(json, tensor.shape(), append_element<int64_t>);
+  append_list(json, tensor.shape(), append);
   json += R"(, "values": )";
-  dispatch(tensor.dtype(),
-           [&]<class T>() { append_list(json, tensor.values<T>(), append_element<T>); });
+  dispatch(tensor.dtype(), [&]<class T>() { append_list(json, tensor.values<T>(), append); });
   json += '}';
 }
 
@@ -222,15 +201,25 @@ void append_output(std::string& json, const Fetched& output) {
 
 }  // namespace
 
+Tensor from_lists(const Json& value, DType dtype) {
+  Shape shape;
+  for (const Json* first = &value; first->is_array(); first = &first->front()) {
+    shape.push_back(std::ssize(*first));
+    if (first->empty()) break;
+  }
+  std::vector<const Json*> elements;
+  flatten(value, shape, 0, elements);
+  Tensor tensor = Tensor::zeros(dtype, shape);
+  dispatch(dtype, [&]<class T>() {
+    std::transform(elements.begin(), elements.end(), tensor.mutable_data<T>(),
+                   [](const Json* element) { return to_element<T>(*element); });
+  });
+  return tensor;
+}
+
 std::map<std::string, Data> parse_inputs(std::string_view json,
                                          absl::FunctionRef<DType(const std::string&)> dtype_of) {
-  Json object;
-  try {
-    object = Json::parse(quote_non_finite(json));
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail("The inputs are not JSON: ", message.substr(message.find("] ") + 2, 300));
-  }
+  const Json object = internal::concerning("The inputs", [&] { return parse_json(json); });
   if (!object.is_object()) {
     fail("The inputs must be an object from name to value, but are ", describe(object), ".");
   }
@@ -250,12 +239,21 @@ Tensor narrowed(const Tensor& tensor, DType dtype) {
   return tensor;
 }
 
+std::string json_string(std::string_view text) {
+  return dump(text, Json::error_handler_t::replace);
+}
+
+std::string as_utf8(std::string_view text) { return Json::parse(json_string(text)); }
+
+void append_element(std::string& json, const Tensor& tensor, int64_t index, JsonStyle style) {
+  dispatch(tensor.dtype(), [&]<class T>() { append_value(json, tensor.data<T>()[index], style); });
+}
+
 std::string outputs_to_json(const std::vector<Fetched>& outputs) {
   std::string json = R"({"outputs": {)";
   const char* separator = "";
   for (const Fetched& output : outputs) {
-    json +=
-        std::exchange(separator, ", ") + json_string(output.name, Json::error_handler_t::replace);
+    json += std::exchange(separator, ", ") + json_string(output.name);
     append_output(json += ": ", output);
   }
   return json + "}}\n";

@@ -1,15 +1,16 @@
-// The runnel command: its command line and its exit status.
-#include <CLI/CLI.hpp>
+// The runnel command: its command line.
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
 #include <iostream>
 
-#include "runnel/core/error.h"
 #include "runnel/tools/commands.h"
+#include "runnel/tools/exit_status.h"
+#include "runnel/tools/validators.h"
 
 namespace runnel::tools {
 namespace {
-
-constexpr int kRefused = 1;
-constexpr int kWrongUsage = 2;
 
 constexpr const char* kShowExamples = R"(  runnel show my_model
   runnel show model.ckpt.meta
@@ -31,17 +32,6 @@ CLI::Option* add_list(CLI::App& command, const char* name, const char* value_nam
   return command.add_option(name, values, help + " May repeat.")
       ->type_name(value_name)
       ->allow_extra_args(false);
-}
-
-// Refuses anything but a number in [least, most].
-CLI::Validator within(double least, double most) {
-  const auto check = [=](const std::string& text) {
-    char* end = nullptr;
-    const double number = std::strtod(text.c_str(), &end);
-    if (!text.empty() && *end == '\0' && number >= least && number <= most) return std::string();
-    return to_string("expected a number from ", least, " to ", most, ", but got '", text, "'");
-  };
-  return {check, ""};
 }
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* help, const char* example_lines,
@@ -106,9 +96,24 @@ void add_drawing_options(CLI::App& command, const char* help, Arguments& argumen
   }
 }
 
+// Becomes the program runnel-serve, which stands beside this one. `argv[0]` is "serve".
+[[noreturn]] void hand_over_to_server(char** argv) {
+  std::error_code error;
+  std::string server =
+      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("runnel-serve");
+  argv[0] = server.data();
+  execv(server.c_str(), argv);
+  const char* reason = std::strerror(errno);
+  fail_with(
+      absl::StatusCode::kUnimplemented, "Cannot start ", server, ": ", reason,
+      ". It is built only where gRPC and cpp-httplib are found: run scripts/install-packages ",
+      "serve, and build again.");
+}
+
 int execute(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "serve") hand_over_to_server(argv + 1);
   Arguments arguments;
-  CLI::App app("Runs and differentiates TensorFlow's graphs.", "runnel");
+  CLI::App app("Runs, differentiates and serves TensorFlow's graphs.", "runnel");
   app.set_version_flag("--version", "runnel " RUNNEL_VERSION);
   app.footer(examples(std::string(kShowExamples) + kRunExamples + kGradExamples) +
              "\nrunnel SUBCOMMAND --help lists the options.");
@@ -146,12 +151,15 @@ int execute(int argc, char** argv) {
   CLI::App& showing = add_command(app, "show", "Lists a model's signatures, variables and ops.",
                                   kShowExamples, arguments);
   add_drawing_options(showing, "Draws the graph for Graphviz instead.", arguments);
+  // Only for the help.
+  const CLI::App& serving =
+      *app.add_subcommand("serve", "Serves models to TensorFlow Serving's clients.");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }
-  if (app.get_subcommands().empty()) {
+  if (app.get_subcommands().empty() || serving) {
     std::cerr << app.help();
     return kWrongUsage;
   }
@@ -160,26 +168,10 @@ int execute(int argc, char** argv) {
   return 0;
 }
 
-int refuse(const absl::Status& status) {
-  std::cerr << "runnel: " << absl::StatusCodeToString(status.code()) << ": " << status.message()
-            << '\n';
-  return kRefused;
-}
-
 }  // namespace
 }  // namespace runnel::tools
 
 int main(int argc, char** argv) {
-  namespace tools = runnel::tools;
   std::ios::sync_with_stdio(false);
-  try {
-    return tools::execute(argc, argv);
-  } catch (const tools::UsageError& error) {
-    std::cerr << error.what() << "\nRun with --help for more information.\n";
-    return tools::kWrongUsage;
-  } catch (const runnel::Error& error) {
-    return tools::refuse(error.status());
-  } catch (const std::bad_alloc&) {
-    return tools::refuse(absl::ResourceExhaustedError("Out of memory."));
-  }
+  return runnel::tools::exit_status_of([&] { return runnel::tools::execute(argc, argv); });
 }

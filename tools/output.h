@@ -9,14 +9,17 @@
 
 namespace runnel::tools {
 
+/// A dense value's one part has no name. The others are "indices", "values" and "dense_shape", or
+/// "values", "row_splits_0" and so on.
+std::vector<std::pair<std::string, Value>> named_parts(const Value& value);
+
 /// A result of a run, as the tensors that it is made of.
 struct Fetched {
   Fetched(std::string name, const Value& value, const Data& data);
 
   std::string name;
   Value::Kind kind;
-  /// A dense value's one part has no name. The others are "indices", "values" and "dense_shape", or
-  /// "values", "row_splits_0" and so on.
+  /// As `named_parts` lists them.
   std::vector<std::pair<std::string, Tensor>> parts;
 };
 

@@ -14,6 +14,7 @@
 #include "runnel/ops/variables.h"
 #include "runnel/runtime/profiler.h"
 #include "runnel/tools/commands.h"
+#include "runnel/tools/exit_status.h"
 #include "runnel/tools/json_values.h"
 #include "runnel/tools/report.h"
 #include "runnel/tools/text.h"

@@ -2,13 +2,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "runnel/core/graph_state.h"
 #include "runnel/inspect/dot.h"
 #include "runnel/io/files.h"
 #include "runnel/io/model.h"
 #include "runnel/ops/unsupported.h"
 #include "runnel/ops/variables.h"
-#include "runnel/runtime/liveness.h"
 #include "runnel/tools/commands.h"
+#include "runnel/tools/support.h"
 #include "runnel/tools/text.h"
 
 namespace runnel::tools {
@@ -28,21 +29,6 @@ Row describe(const std::string& name, const Value& value) {
                      : value.is_array()  ? "array of "
                                          : "";
   return {name, to_string(kind, value.dtype()), to_string(value.shape())};
-}
-
-// The error that running the signature would give for its unsupported ops, if any.
-absl::Status check_support(const Graph& graph, const Signature& signature) {
-  internal::Request request;
-  for (const auto& [key, input] : signature.inputs) {
-    for (const Output part : input.parts()) request.feeds.push_back({part, part.type()});
-  }
-  for (const auto& [key, output] : signature.outputs) {
-    request.fetches.insert(request.fetches.end(), output.parts().begin(), output.parts().end());
-  }
-  return internal::catching<absl::Status>([&] {
-    internal::require_supported(internal::Liveness(graph, request).nodes());
-    return absl::OkStatus();
-  });
 }
 
 std::string show_signature(const Model& model, const std::string& name,

@@ -1,0 +1,31 @@
+#include "runnel/tools/support.h"
+
+#include "runnel/io/files.h"
+#include "runnel/io/import/emitter.h"
+#include "runnel/ops/unsupported.h"
+#include "runnel/runtime/liveness.h"
+
+namespace runnel::tools {
+
+absl::Status check_support(const Graph& graph, const Signature& signature) {
+  internal::Request request;
+  for (const auto& [key, input] : signature.inputs) {
+    for (const Output part : input.parts()) request.feeds.push_back({part, part.type()});
+  }
+  for (const auto& [key, output] : signature.outputs) {
+    request.fetches.insert(request.fetches.end(), output.parts().begin(), output.parts().end());
+  }
+  return internal::catching<absl::Status>([&] {
+    const internal::Liveness needed(graph, request);
+    internal::require_supported(needed.nodes());
+    for (const Node* node : needed.nodes()) {
+      // One inside a loop or a cond may never be reached.
+      if (node->op == &internal::kInvalid && node->block->parent == nullptr) {
+        return internal::error_of(*node);
+      }
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace runnel::tools
