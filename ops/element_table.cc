@@ -73,6 +73,16 @@ void ElementTable::move_row(int64_t row, ElementTable& to, int64_t to_row) {
   }
 }
 
+void ElementTable::prefetch(int64_t row) const {
+  for (const Column& column : columns_) {
+    if (column.width < 1) continue;
+    const size_t bytes = column.width * size_of(column.packed.dtype());
+    const std::byte* start = column.packed.data() + row * bytes;
+    __builtin_prefetch(start, /*for writing*/ 1);
+    __builtin_prefetch(start + bytes - 1, 1);
+  }
+}
+
 Tensor ElementTable::take_only(int component) {
   Column& column = columns_[component];
   if (column.width == unknown) return std::move(column.loose[0]);

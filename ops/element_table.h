@@ -20,6 +20,8 @@ class ElementTable {
   /// Stores a copy of `tensor` or, unless it is `unknown`, of its slice `index`.
   void set(int64_t row, int component, const Tensor& tensor, int64_t index);
   void move_row(int64_t row, ElementTable& to, int64_t to_row);
+  /// Asks for a row that another core is likely to hold, ahead of its use.
+  void prefetch(int64_t row) const;
 
   /// For a table of one row: takes a tensor of it.
   Tensor take_only(int component);

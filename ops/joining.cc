@@ -280,6 +280,16 @@ Shape stacked_shape(Arguments args, int64_t axis) {
   return shape;
 }
 
+// Such as sizes, or the fields of a record.
+void stack_scalars(KernelContext& context) {
+  Tensor result = context.device().allocate(context.input(0).dtype(), {context.input_count()});
+  dispatch(result.dtype(), [&]<class T>() {
+    T* elements = result.mutable_data<T>();
+    for (int i = 0; i < context.input_count(); ++i) elements[i] = *context.input(i).data<T>();
+  });
+  context.output() = std::move(result);
+}
+
 const OpDef kPack = {
     .name = "Pack",
     .infer = [](const Node& node) -> Types {
@@ -287,6 +297,8 @@ const OpDef kPack = {
       return internal::carry_sizes(node, {{node.input(0).dtype, shape}}, 0, node.input_count());
     },
     .bind = [](const Node& node, Resources&) -> Kernel {
+      const auto is_scalar = [](Output input) { return input.type().shape.rank() == 0; };
+      if (std::all_of(node.inputs.begin(), node.inputs.end(), is_scalar)) return stack_scalars;
       return [axis = node.attr<int64_t>("axis")](KernelContext& context) {
         const Shape shape = stacked_shape(context, axis);
         if (context.input_count() == 1) {

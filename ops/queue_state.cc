@@ -10,6 +10,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// A dequeue spins for this long before it sleeps, as waking it costs its runner many rows' time.
+constexpr std::chrono::microseconds kSpinTime(100);
 // How often a waiting thread asks whether its run should stop.
 constexpr std::chrono::milliseconds kPollTime(4);
 // A queue that stands still for this long is checked for a mistake. The delay lets a thread begin
@@ -18,6 +20,13 @@ constexpr std::chrono::milliseconds kTimeToFail(250);
 constexpr std::chrono::seconds kTimeToWarn(5);
 
 constexpr auto kLongWaitForQueue = static_cast<Warning::Kind>(3);
+
+// Leaves the core to its other hardware thread for a moment.
+void relax() {
+#if defined(__x86_64__)
+  for (int i = 0; i < 8; ++i) __builtin_ia32_pause();
+#endif
+}
 
 struct RunnersStart {
   std::mutex mutex;
@@ -67,19 +76,24 @@ void QueueState::push(std::span<const Tensor* const> tensors, int64_t index) {
   order_.push_back(row);
   free_rows_.pop_back();
   ++pushed_;
+  if (!free_rows_.empty()) table_.prefetch(free_rows_.back());
 }
 
-void QueueState::pop(int64_t still_wanted, ElementTable& to, int64_t to_row) {
-  if (spec_.shuffles) {
-    // How much more than this a runner has delivered is a matter of timing.
-    const int64_t choices =
-        has_had_fillers_ ? std::min(stored(), spec_.min_after_dequeue + still_wanted) : stored();
-    std::swap(order_.front(), order_[kernels::derive_key(spec_.random_key, popped_) % choices]);
+void QueueState::pop(int64_t count, ElementTable& to) {
+  // How much more than this a runner has delivered is a matter of timing.
+  const int64_t choices =
+      has_had_fillers_ ? std::min(stored(), spec_.min_after_dequeue + count) : stored();
+  for (int64_t i = 0; spec_.shuffles && i < count; ++i) {
+    const uint64_t draw = kernels::derive_key(spec_.random_key, popped_ + i);
+    std::swap(order_[i], order_[i + draw % (choices - i)]);
+    table_.prefetch(order_[i]);
   }
-  table_.move_row(order_.front(), to, to_row);
-  free_rows_.push_back(order_.front());
-  order_.pop_front();
-  ++popped_;
+  for (int64_t i = 0; i < count; ++i) {
+    table_.move_row(order_.front(), to, i);
+    free_rows_.push_back(order_.front());
+    order_.pop_front();
+    ++popped_;
+  }
 }
 
 void QueueState::enqueue(const Device& device, std::span<const Tensor* const> tensors,
@@ -87,12 +101,12 @@ void QueueState::enqueue(const Device& device, std::span<const Tensor* const> te
   const auto refuse = [this] {
     fail_with(absl::StatusCode::kCancelled, spec_.title(), " is closed.");
   };
-  Lock lock(mutex_);
+  Lock lock = acquire();
   if (is_closed_) refuse();
   ++pending_enqueues_;
   const absl::Cleanup leave = [this] {
     --pending_enqueues_;
-    if (has_ended()) for_elements_.notify_all();
+    if (has_ended()) wake_dequeues();
   };
   const int64_t total = count == unknown ? 1 : count;
   for (int64_t done = 0; done < total;) {
@@ -101,13 +115,12 @@ void QueueState::enqueue(const Device& device, std::span<const Tensor* const> te
     for (; done < total && stored() < room(); ++done) {
       push(tensors, count == unknown ? unknown : done);
     }
-    // Waking a thread costs several rows' time, so it sleeps until its whole batch is there.
-    if (!demands_.empty() && stored() >= *demands_.front()) for_elements_.notify_all();
+    if (!demands_.empty() && stored() >= *demands_.front()) wake_dequeues();
   }
 }
 
 QueueState::Dequeued QueueState::dequeue(const Device& device, int64_t count, bool up_to) {
-  Lock lock(mutex_);
+  Lock lock = acquire();
   // Made before waiting, so that a batch too large for the memory fails at once.
   ElementTable batch(spec_, device, has_ended() ? std::min(count, stored()) : count);
   if (count == 0) return {std::move(batch), 0};
@@ -116,17 +129,21 @@ QueueState::Dequeued QueueState::dequeue(const Device& device, int64_t count, bo
   demands_.push_back(&demand);
   const absl::Cleanup leave = [&] {
     std::erase(demands_, &demand);
-    if (!demands_.empty()) for_elements_.notify_all();
-    if (stored() < room()) for_room_.notify_all();
+    if (!demands_.empty()) wake_dequeues();
+    // A runner may sleep until half of what it has prepared is gone, or until it next polls.
+    const int64_t half_full = (spec_.min_after_dequeue + spec_.capacity) / 2;
+    if (!has_had_fillers_ || !demands_.empty() || stored() <= std::max(half_full, demand - 1)) {
+      for_room_.notify_all();
+    }
   };
-  if (demand > spec_.capacity) for_room_.notify_all();
+  if (stored() < demand) for_room_.notify_all();
   wait(lock, device, Side::dequeue,
        [&] { return demands_.front() == &demand && (stored() >= demand || has_ended()); });
 
   if (stored() < demand && !aborted_.ok()) throw Error(aborted_);
   if (stored() < (up_to ? 1 : count)) fail_at_end(count);
   const int64_t taken = std::min(count, stored());
-  for (int64_t i = 0; i < taken; ++i) pop(taken - i, batch, i);
+  pop(taken, batch);
   return {std::move(batch), taken};
 }
 
@@ -142,8 +159,38 @@ void QueueState::fail_at_end(int64_t requested) const {
             stored(), ").", more);
 }
 
+// The lock is held for a microsecond or so, which is less than sleeping on it would cost.
+QueueState::Lock QueueState::acquire() {
+  for (int tries = 0; tries < 50; ++tries) {
+    if (mutex_.try_lock()) return {mutex_, std::adopt_lock};
+    relax();
+  }
+  return Lock(mutex_);
+}
+
+void QueueState::wake_dequeues() {
+  wakes_.fetch_add(1, std::memory_order_relaxed);
+  for_elements_.notify_all();
+}
+
+void QueueState::spin_until_woken(Lock& lock) {
+  if (spins_to_skip_ > 0) {
+    --spins_to_skip_;
+    return;
+  }
+  const auto wakes = [this] { return wakes_.load(std::memory_order_relaxed); };
+  const uint64_t before = wakes();
+  lock.unlock();
+  const Clock::time_point end = Clock::now() + kSpinTime;
+  while (wakes() == before && Clock::now() < end) relax();
+  lock = acquire();
+  // The producer is slow, or needs this very core.
+  if (wakes() == before) spins_to_skip_ = 16;
+}
+
 void QueueState::wait(Lock& lock, const Device& device, Side side,
                       absl::FunctionRef<bool()> is_ready) {
+  if (side == Side::dequeue && !is_ready()) spin_until_woken(lock);
   if (is_ready()) return;
   std::condition_variable& change = side == Side::enqueue ? for_room_ : for_elements_;
   int64_t moves = pushed_ + popped_;
@@ -167,7 +214,7 @@ void QueueState::wait(Lock& lock, const Device& device, Side side,
 
 void QueueState::require_hope(Side side) const {
   if (side == Side::enqueue) {
-    if (abandoned_.ok()) return;
+    if (abandoned_.ok() || has_had_fillers_) return;
     fail_with(abandoned_.code(), spec_.title(), " is full, and the runner that emptied it has ",
               "ended: ", abandoned_.message());
   }
@@ -201,7 +248,7 @@ void QueueState::shut(bool cancel_pending_enqueues) {
   is_closed_ = true;
   cancels_enqueues_ |= cancel_pending_enqueues;
   for_room_.notify_all();
-  for_elements_.notify_all();
+  wake_dequeues();
 }
 
 void QueueState::close(bool cancel_pending_enqueues) {

@@ -1,6 +1,7 @@
 // A queue as kernels and runners see it.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -44,7 +45,7 @@ class QueueState {
   void remove_filler(const absl::Status& cause);
   /// Closes the queue, if it is open. A dequeue that would have waited fails with `reason`.
   void abort(const absl::Status& reason);
-  /// A runner that used the queue is gone. An enqueue that stays stuck fails with `reason`.
+  /// A runner that used the queue is gone. A stuck enqueue of the user's fails with `reason`.
   void abandon(const absl::Status& reason);
 
  private:
@@ -57,9 +58,12 @@ class QueueState {
   /// Whether nothing more can arrive.
   bool has_ended() const { return is_closed_ && pending_enqueues_ == 0; }
   void push(std::span<const Tensor* const> tensors, int64_t index);
-  void pop(int64_t still_wanted, ElementTable& to, int64_t to_row);
+  void pop(int64_t count, ElementTable& to);
   void shut(bool cancel_pending_enqueues);
 
+  Lock acquire();
+  void wake_dequeues();
+  void spin_until_woken(Lock& lock);
   void wait(Lock& lock, const Device& device, Side side, absl::FunctionRef<bool()> is_ready);
   void require_hope(Side side) const;
   std::string describe_wait(Side side) const;
@@ -71,6 +75,7 @@ class QueueState {
   std::mutex mutex_;
   std::condition_variable for_room_;
   std::condition_variable for_elements_;
+  int spins_to_skip_ = 0;
 
   ElementTable table_;
   std::deque<int64_t> order_;  // The rows in use, oldest first.
@@ -90,6 +95,9 @@ class QueueState {
   absl::Status end_of_data_;
   absl::Status aborted_;
   absl::Status abandoned_;
+
+  /// What a spinning dequeue watches, on a cache line that enqueues otherwise leave alone.
+  alignas(64) std::atomic<uint64_t> wakes_ = 0;
 };
 
 }  // namespace runnel::internal

@@ -1,6 +1,7 @@
 #include "runnel/ops/strings.h"
 
-#include <charconv>
+#include <bit>
+#include <limits>
 
 #include "absl/strings/numbers.h"
 #include "runnel/core/elements.h"
@@ -15,15 +16,42 @@ void require_strings(const Type& type) {
   if (type.dtype != string) fail("Expected strings, but got ", type.dtype, ".");
 }
 
-// The quick way for a number with nothing around it, where the standard library has one.
+// Reads a number such as -12.5 at the start of the text, exactly, and returns its length. Returns 0
+// for any that is less plain. A general parser would take most of the time of an input pipeline.
 template <class T>
-bool parse_plain([[maybe_unused]] std::string_view text, [[maybe_unused]] T* number) {
-#ifdef __cpp_lib_to_chars
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), *number);
-  return error == std::errc() && end == text.data() + text.size();
-#else
-  return false;
-#endif
+size_t parse_short_decimal(std::string_view text, T& number) {
+  constexpr std::array kPowers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                  1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const bool is_negative = text.starts_with('-');
+  size_t at = is_negative ? 1 : 0;
+  uint64_t digits = 0;
+  const auto read_digits = [&] {
+    const size_t start = at;
+    for (; at < text.size() && text[at] >= '0' && text[at] <= '9'; ++at) {
+      digits = digits * 10 + (text[at] - '0');
+    }
+    return at - start;
+  };
+  const size_t before_point = read_digits();
+  size_t after_point = 0;
+  if (std::is_floating_point_v<T> && text.substr(at).starts_with('.')) {
+    ++at;
+    after_point = read_digits();
+  }
+  const size_t most =
+      std::is_floating_point_v<T> ? kPowers.size() - 1 : std::numeric_limits<T>::digits10;
+  if (before_point == 0 || before_point + after_point > most) return 0;
+  if constexpr (std::is_integral_v<T>) {
+    number = static_cast<T>(is_negative ? 0 - digits : digits);
+  } else {
+    // Both are exact, so this rounds once. Rounding again is safe unless it is halfway between
+    // floats.
+    const double size = static_cast<double>(static_cast<int64_t>(digits)) / kPowers[after_point];
+    const auto bits = std::bit_cast<uint64_t>(size);
+    if (std::is_same_v<T, float> && bits % (1 << 29) == 1 << 28) return 0;
+    number = static_cast<T>(std::bit_cast<double>(bits | uint64_t{is_negative} << 63));
+  }
+  return at;
 }
 
 // Sets an element of a tensor of floats, indices or strings. Returns whether the text is one.
@@ -31,11 +59,9 @@ bool parse(std::string_view text, Tensor& out, int64_t i) {
   const absl::string_view number(text.data(), text.size());
   switch (out.dtype()) {
     case float32:
-      return parse_plain(text, out.mutable_data<float>() + i) ||
-             absl::SimpleAtof(number, out.mutable_data<float>() + i);
+      return absl::SimpleAtof(number, out.mutable_data<float>() + i);
     case float64:
-      return parse_plain(text, out.mutable_data<double>() + i) ||
-             absl::SimpleAtod(number, out.mutable_data<double>() + i);
+      return absl::SimpleAtod(number, out.mutable_data<double>() + i);
     case int32:
       return absl::SimpleAtoi(number, out.mutable_data<int32_t>() + i);
     case int64:
@@ -79,6 +105,7 @@ class CsvDecoder {
     if (delimiter.size() != 1)
       fail("field_delim must be one character, but it is \"", delimiter, "\".");
     options_.field_delim = delimiter[0];
+    numbers_end_fields_ = options_.na_value.empty() && delimiter.find_first_of(",;|\t ") == 0;
     if (columns_ < 1) fail("There must be a default for at least one column.");
     const std::vector<int64_t>& kept = options_.select_cols;
     if (kept.empty()) return;
@@ -97,7 +124,11 @@ class CsvDecoder {
         fail("A default must have one element or none, but default ", column, " is ", fallback,
              ".");
       }
-      c.output(column) = c.device().allocate(fallback.dtype(), records.shape());
+      if (records.rank() == 0 && fallback.dtype() != string) {
+        c.output(column).become_number(fallback.dtype());
+      } else {
+        c.output(column) = c.device().allocate(fallback.dtype(), records.shape());
+      }
     }
     for (int64_t i = 0; i < records.size(); ++i) decode(c, i);
   }
@@ -111,11 +142,16 @@ class CsvDecoder {
     int64_t found = 0;
     // What follows the last selected column is not read.
     for (size_t at = 0, field = 0; !whole.empty() && at <= whole.size(); ++at, ++field) {
-      const std::string_view text = next_field(whole, at, unescaped);
-      if (!kept.empty() && kept[found] != static_cast<int64_t>(field)) continue;
-      if (found < columns_ && bad_field.empty() &&
-          !store(c, static_cast<int>(found), record, text)) {
-        bad_field = complaint(c, static_cast<int>(found), record, text);
+      if (!kept.empty() && kept[found] != static_cast<int64_t>(field)) {
+        next_field(whole, at, unescaped);
+        continue;
+      }
+      const int column = static_cast<int>(found);
+      if (found >= columns_ || !bad_field.empty()) {
+        next_field(whole, at, unescaped);
+      } else if (!take_number(whole, at, c.output(column), record)) {
+        const std::string_view text = next_field(whole, at, unescaped);
+        if (!store(c, column, record, text)) bad_field = complaint(c, column, record, text);
       }
       if (++found == std::ssize(kept)) break;
     }
@@ -123,6 +159,18 @@ class CsvDecoder {
       fail("Expect ", columns_, " fields but have ", found, " in record ", record, ": ", whole);
     }
     if (!bad_field.empty()) fail(bad_field, "\n  The record is: ", whole);
+  }
+
+  // The quick way past a field that is just a number, which reads each character once.
+  bool take_number(std::string_view record, size_t& at, Tensor& column, int64_t row) const {
+    if (!numbers_end_fields_ || column.dtype() == string) return false;
+    const size_t end =
+        at + dispatch_number(column.dtype(), [&]<class T>() {
+          return parse_short_decimal(record.substr(at), column.mutable_data<T>()[row]);
+        });
+    if (end == at || (end < record.size() && record[end] != options_.field_delim)) return false;
+    at = end;
+    return true;
   }
 
   // The field that starts at `at`, which moves to the delimiter after it, or to the end.
@@ -176,6 +224,7 @@ class CsvDecoder {
 
   int columns_;
   CsvOptions options_;
+  bool numbers_end_fields_;  // No number holds the delimiter, or stands for a missing value.
 };
 
 const OpDef kDecodeCsv = {

@@ -1,6 +1,7 @@
 #include "runnel/ops/strings.h"
 
 #include <cmath>
+#include <random>
 
 #include "tests/testing.h"
 
@@ -42,6 +43,40 @@ TEST(DecodeCsv, Options) {
   EXPECT_EQ(got[1].tensor(), Tensor({7, 9}));
   EXPECT_TRUE(throws([&] { decode_csv(records, {1, 2}, {.select_cols = {1, 1}}); }, {"rising"}));
   EXPECT_TRUE(run_fails(decode_csv(records, {{1, 2}}), {}, {"one element or none"}));
+}
+
+TEST(DecodeCsv, ANumberEndsAtTheDelimiterAndMayStandForAMissingValue) {
+  Graph graph;
+  const auto second = [&](const char* record, const CsvOptions& options) {
+    return run(decode_csv(graph.constant(record), {0.F, 7.F}, options)[1]).scalar<float>();
+  };
+  EXPECT_EQ(second("1.5", {.field_delim = '.'}), 5);
+  EXPECT_EQ(second("1,-999", {.na_value = "-999"}), 7);
+  EXPECT_EQ(second("1e2,+2.5 ", {}), 2.5);
+  EXPECT_EQ(second("1,1e400", {}), INFINITY);
+  EXPECT_TRUE(run_fails(decode_csv(graph.constant("1.5x"), {0.F}), {},
+                        {"Field 0 in record 0 is not a valid float: 1.5x"}));
+}
+
+TEST(DecodeCsv, NumbersAreRoundedCorrectly) {
+  // The first lies so near to halfway between two floats that a double cannot tell which is nearer.
+  Texts texts = {"8.00000524520874",     "16777217", "-0", "5.", "0.000000000000001",
+                 "999999999999999999999"};
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20000; ++i) {
+    std::string text = std::to_string(random() >> (random() % 64));
+    texts.push_back((i % 2 == 0 ? "" : "-") + text.insert(random() % text.size(), "."));
+  }
+  Graph graph;
+  const Tensor floats = run(decode_csv(graph.constant(texts), {0.F})[0]);
+  const Tensor doubles = run(decode_csv(graph.constant(texts), {Tensor(0.0)})[0]);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    ASSERT_EQ(floats.values<float>()[i], std::stof(texts[i])) << texts[i];
+    ASSERT_EQ(doubles.values<double>()[i], std::stod(texts[i])) << texts[i];
+  }
+  EXPECT_EQ(run(decode_csv(graph.constant({"-999999999", "-2147483648", "007"}), {0})[0]),
+            Tensor({-999999999, INT32_MIN, 7}));
+  EXPECT_TRUE(run_fails(decode_csv(graph.constant("2147483648"), {0}), {}, {"not a valid int32"}));
 }
 
 TEST(DecodeCsv, BadRecordsAreNamed) {

@@ -243,6 +243,12 @@ TEST_F(Input, AFolderIsNoFile) {
                        {"Is a directory"}));
 }
 
+TEST_F(Input, AnEndlessLineIsRefused) {
+  std::filesystem::resize_file(write("zeros", ""), 300 << 20);
+  EXPECT_TRUE(is_error(first_error(read_number({path("zeros")})), StatusCode::kResourceExhausted,
+                       {"Line 1 of " + path("zeros"), "256 MiB"}));
+}
+
 TEST_F(Input, ARunnerCannotBeFed) {
   const Value rows = batch({graph.placeholder("x", int32, {})}, 2)[0];
   EXPECT_TRUE(is_error(first_error(rows), StatusCode::kInvalidArgument,
