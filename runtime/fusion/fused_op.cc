@@ -37,15 +37,13 @@ bool update_layout(Tensor& memo, const Chain& chain, const KernelContext& contex
   return held<RowLayout>(memo).arrange(chain, context, has_tape);
 }
 
-void allocate_outputs(const RowLayout& layout, KernelContext& context) {
-  for (int i = 0; i < std::ssize(layout.results); ++i) {
-    const RowLayout::Result& result = layout.results[i];
-    Tensor& output = context.output(i) = context.device().allocate(result.dtype, result.shape);
-    if (!result.measured) continue;
-    dispatch_index(result.dtype, [&]<class T>() {
-      std::copy(result.measured->begin(), result.measured->end(), output.mutable_data<T>());
-    });
-  }
+Tensor new_output(const Device& device, const RowLayout::Result& result) {
+  Tensor output = device.allocate(result.dtype, result.shape);
+  if (!result.measured) return output;
+  dispatch_index(result.dtype, [&]<class T>() {
+    std::copy(result.measured->begin(), result.measured->end(), output.mutable_data<T>());
+  });
+  return output;
 }
 
 void run_now(const RowLayout& layout, KernelContext& context) {
@@ -54,8 +52,17 @@ void run_now(const RowLayout& layout, KernelContext& context) {
   for (; count < std::ssize(layout.input_shapes); ++count) {
     tensors[count] = const_cast<std::byte*>(context.input(count).data());
   }
+  const Device& device = context.device();
   for (int i = 0; i < std::ssize(layout.results); ++i) {
-    tensors[count++] = context.output(i).mutable_data();
+    const RowLayout::Result& result = layout.results[i];
+    Tensor& output = context.output(i);
+    // Taking an input that is needed later shares it, and leaves it where it is.
+    const int spent = result.spent_input;
+    const bool may_reuse =
+        spent >= 0 && context.input(spent).size() > 1 && context.input(spent).is_sole_owner();
+    output = may_reuse ? context.take(spent) : Tensor();
+    if (!may_reuse || !output.is_sole_owner()) output = new_output(device, result);
+    tensors[count++] = output.mutable_data();
   }
   const int64_t tile = layout.tile;
   const int64_t tiles = (layout.rows + tile - 1) / tile;
@@ -63,7 +70,6 @@ void run_now(const RowLayout& layout, KernelContext& context) {
   const auto start_of = [&](int64_t i) {
     return layout.has_products ? layout.rows * i / tiles : std::min(i * tile, layout.rows);
   };
-  const Device& device = context.device();
   device.parallel_for(tiles, tile * layout.cost_of_row, [&](int64_t first, int64_t last) {
     // The margin keeps a tiny block from being stored inside the tensor,
     // unaligned.
@@ -83,7 +89,10 @@ bool run_later(const Tensor& memo, KernelContext& context, RowTape& tape) {
   }
   tape.keep(memo);
   for (int i = 0; i < std::ssize(layout.input_shapes); ++i) tape.keep(context.input(i));
-  for (int i = 0; i < std::ssize(layout.results); ++i) tape.keep(context.output(i));
+  for (int i = 0; i < std::ssize(layout.results); ++i) {
+    context.output(i) = new_output(context.device(), layout.results[i]);
+    tape.keep(context.output(i));
+  }
   return true;
 }
 
@@ -101,7 +110,6 @@ Kernel bind_fused(const Node& node, Resources& resources) {
       if (tape != nullptr) tape->play(context.device());
       return run_one_by_one(chain, kernels, context);
     }
-    allocate_outputs(held<RowLayout>(memo), context);
     if (tape == nullptr || !run_later(memo, context, *tape))
       run_now(held<RowLayout>(memo), context);
   };

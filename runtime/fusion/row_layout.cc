@@ -54,7 +54,7 @@ class Arranger {
   struct Placed {
     Rows rows;
     bool has_all_rows;  // Whether its shape has all the leading axes.
-    bool is_private;    // Whether it is in scratch memory that no other value uses.
+    bool is_private;    // Whether no other value uses its memory.
   };
 
   static std::tuple<int, int64_t, int64_t> extent(const Tensor& x) {
@@ -86,7 +86,8 @@ class Arranger {
                    : input.rank() == shape_.rank() &&
                          std::equal(shape_.begin(), shape_.end() - 1, input.shape().begin());
       if (!has_all_rows && input.size() != width) return false;
-      values_[i] = {{i, 0, 0, has_all_rows ? width * size : 0, width, size}, has_all_rows, false};
+      values_[i] = {
+          {i, 0, 0, has_all_rows ? width * size : 0, width, size}, has_all_rows, has_all_rows};
       row_bytes_ += width * size;
     }
     return true;
@@ -189,17 +190,31 @@ class Arranger {
     return link.role == RowRole::split ? add_split(link) : add_concat(link);
   }
 
-  // A map writes over an operand that nothing else needs, which keeps the tile small.
+  // Whether the map may write its result where this value is.
+  bool is_spent(int value, const Chain::Link& link, int64_t width) const {
+    return values_[value].is_private && values_[value].rows.width == width &&
+           chain_.dtypes[value] == chain_.dtypes[link.first_result] &&
+           &chain_.links[chain_.last_user[value]] <= &link;
+  }
+
+  // Writing over what nothing else needs keeps the tile small, and spares memory a second stream.
   Rows place_map(const Chain::Link& link, int64_t width, bool has_all_rows) {
     const int result = link.first_result;
-    for (const int operand : link.operands) {
-      const Placed& old = values_[operand];
-      if (!is_output(result) && old.is_private && old.rows.width == width &&
-          chain_.dtypes[operand] == chain_.dtypes[result] &&
-          &chain_.links[chain_.last_user[operand]] == &link) {
-        values_[result] = {old.rows, has_all_rows, true};
-        return old.rows;
+    if (is_output(result)) {
+      const Rows rows = place(result, width);
+      for (const int input : chain_.row_inputs) {
+        if (!is_spent(input, link, width)) continue;
+        layout_.results[chain_.output_of[result]].spent_input = input;
+        values_[input].is_private = false;
+        break;
       }
+      return rows;
+    }
+    for (const int operand : link.operands) {
+      const Rows& rows = values_[operand].rows;
+      if (rows.tensor != RowLayout::kScratch || !is_spent(operand, link, width)) continue;
+      values_[result] = {rows, has_all_rows, true};
+      return rows;
     }
     return place(result, width, has_all_rows);
   }

@@ -45,6 +45,7 @@ struct RowLayout {
     DType dtype = float32;
     Shape shape;
     std::optional<Shape> measured;  // Its content, for a Shape op.
+    int spent_input = -1;           // One like it, each row of which is read before it is written.
   };
 
   /// Whether the last `arrange` succeeded, for inputs like these.

@@ -274,6 +274,20 @@ TEST(Passes, AFusedChainStoresOnlyItsResult) {
   EXPECT_LT(fused.peak_bytes(), plain.peak_bytes() * 0.6);
 }
 
+TEST(Passes, AFusedChainOverwritesOnlyWhatNothingElseNeeds) {
+  Inputs inputs;
+  const Tensor content = random_tensor(float32, {4096, 64}, 1);
+  const Value x = inputs.add(content.clone());
+  const Value copy = reverse(x, {1});
+  const Value y = tanh(copy * 2) + 1;
+  EXPECT_LT(Session(inputs.graph).run(y, inputs.feeds)->peak_bytes(), content.byte_size() * 1.2);
+  const std::vector<Value> halves = split(copy, 2, 1);
+  run_all({y, copy}, inputs.feeds);
+  run_all({y, y * copy, sigmoid(x * 2)}, inputs.feeds);
+  run_all({y, concat({halves[1], halves[0]}, 1) * y}, inputs.feeds);
+  EXPECT_EQ(inputs.feeds[0].data.tensor(), content);
+}
+
 TEST(Passes, HoistAroundControlDependenciesAndOutOfConditions) {
   Inputs inputs;
   const Value x = inputs.add(random_tensor(float32, {3, 2}, 1));
