@@ -1,17 +1,11 @@
 #include "categories.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include "runnel/io/text.h"
 
 namespace classify {
-
-const std::string& Category::name() const {
-  const auto is_rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
-  return std::max_element(spellings.begin(), spellings.end(), is_rarer)->first;
-}
 
 Categories::Key Categories::key_of(const std::string& spelling) const {
   std::string word = runnel::folded(spelling);
@@ -31,8 +25,12 @@ Category* Categories::add(const std::string& spelling) {
     key = keys_.emplace(spelling, key_of(spelling)).first;
   }
   Category& category = categories_[key->second];
-  ++category.spellings[spelling];
   ++category.rows;
+  if (const int64_t count = ++category.spellings[spelling]; count > category.rows_of_name) {
+    category.rows_of_name = count;
+    const bool is_whole = !is_exact_ && key->second.first != HUGE_VAL && spelling.ends_with(".0");
+    category.name.assign(spelling, 0, spelling.size() - (is_whole ? 2 : 0));
+  }
   return &category;
 }
 

@@ -10,12 +10,12 @@ namespace classify {
 
 /// One value of a column of kinds, such as a class.
 struct Category {
-  /// The commonest spelling.
-  const std::string& name() const;
-
+  /// The commonest spelling, with 1.0 as 1 unless spellings are exact.
+  std::string name;
   /// How often each was found.
   std::map<std::string, int64_t> spellings;
   int64_t rows = 0;
+  int64_t rows_of_name = 0;
   // Counted only for classes.
   int64_t training_rows = 0;
   int64_t early_training_rows = 0;

@@ -15,9 +15,10 @@ constexpr int64_t kDecisiveLead = 1000;
 constexpr int kMostCategories = 50;
 constexpr double kLargestNumber = 1e100;  // Past it, sums of squares could overflow.
 
+// What follows the number that a text starts with. A date has more digits there, and so no unit.
 std::string unit_of(const std::string& text) {
   const size_t end = text.find_first_not_of("0123456789.,+- ");
-  return end != std::string::npos && text.find_first_of("0123456789") < end ? text.substr(end) : "";
+  return end != std::string::npos && text.find_last_of("0123456789") < end ? text.substr(end) : "";
 }
 
 }  // namespace
@@ -61,7 +62,8 @@ void Column::add(const rn::CsvReader& reader, int index, bool is_training) {
 void Column::add_number(double number, bool is_training) {
   if (numbers_ == 0) first_ = number;
   const double difference = number - first_;
-  counts_rows_ = counts_rows_ && difference == numbers_ && (first_ == 0 || first_ == 1);
+  is_serial_ = is_serial_ && number > last_ && number == std::floor(number);
+  last_ = number;
   ++numbers_;
   if (!is_training) return;
   ++summed_;

@@ -30,8 +30,8 @@ class Column {
   double mean() const;
   double deviation() const;
   int64_t missing() const { return missing_; }
-  /// Whether it goes 1, 2, 3 or 0, 1, 2 all the way down.
-  bool counts_rows() const { return counts_rows_; }
+  /// Whether it holds whole numbers that rise from each row to the next.
+  bool is_serial() const { return is_serial_; }
 
  private:
   void add_number(double number, bool is_training);
@@ -49,7 +49,8 @@ class Column {
   int64_t missing_ = 0;
   absl::Status first_error_;
   std::string unit_;  // What follows a number in every word, as in "5 kg".
-  bool counts_rows_ = true;
+  bool is_serial_ = true;
+  double last_ = -1;
 
   // The sums are of differences from the first number, which keeps them accurate.
   double first_ = 0;

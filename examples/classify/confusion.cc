@@ -34,7 +34,7 @@ std::string aligned(const Cells& rows) {
 
 ConfusionMatrix::ConfusionMatrix(const Categories& classes)
     : counts_(classes.size(), std::vector<int64_t>(classes.size())) {
-  for (const Category* label : classes.sorted()) names_.push_back(runnel::printable(label->name()));
+  for (const Category* label : classes.sorted()) names_.push_back(runnel::printable(label->name));
 }
 
 int64_t ConfusionMatrix::correct() const {

@@ -22,11 +22,13 @@ struct Placed {
   int index;
 };
 
+std::string shown(const std::string& path) { return rn::printable(path, path.size()); }
+
 rn::CsvReader open(const std::string& file, const Options& options) {
   if (struct stat facts = {}; stat(file.c_str(), &facts) == 0 && !S_ISREG(facts.st_mode)) {
-    rn::fail(listed({file}), S_ISDIR(facts.st_mode)
-                                 ? " is a folder, not a file."
-                                 : " can be read only once. Save what it gives as a file.");
+    rn::fail(shown(file), S_ISDIR(facts.st_mode)
+                              ? " is a folder, not a file."
+                              : " can be read only once. Save what it gives as a file.");
   }
   const auto on_note = [](const std::string& text) { note(text); };
   return or_throw(
@@ -52,13 +54,30 @@ std::set<int> columns_in(const std::string& list, const rn::CsvReader& reader) {
   return columns;
 }
 
-/// In a file that is sorted by class, a row's number would give its class away.
+/// Whether a column only says which row this is. In a file that is sorted by class, that would give
+/// the class away. A spreadsheet's dates can be plain numbers.
 bool is_identifier(const std::vector<std::string>& names, int index) {
-  const std::string& name = names[index];
-  if (name.empty()) return index == 0 && !names.back().empty();
-  const std::string word = rn::folded(name);
-  return word == "id" || word == "index" || word == "#" || word == "unnamed: 0" ||
-         word.ends_with("_id") || word.ends_with(" id") || name.ends_with("Id");
+  if (names[index].empty()) {
+    return index == 0 && std::count(names.begin(), names.end(), "") < std::ssize(names);
+  }
+  std::string name = rn::folded(names[index]);
+  std::replace(name.begin(), name.end(), '_', ' ');
+  const std::string last_word = name.substr(name.rfind(' ') + 1);
+  return last_word == "id" || last_word == "date" || name == "index" || name == "#" ||
+         name == "unnamed: 0";
+}
+
+/// The same for a name that is less telling, such as "PassengerId" beside "lipid".
+bool is_serial_number(const Column& column) {
+  const std::string name = rn::folded(column.name());
+  return column.is_serial() &&
+         (name.ends_with("id") || name.starts_with("row") || name == "no" || name == "no.");
+}
+
+void note_identifiers(const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  note("Not learning from identifiers or dates, unless --features names them: ", listed(names),
+       ".");
 }
 
 /// The columns that may become features, by their index.
@@ -80,9 +99,7 @@ std::map<int, Column> candidates_in(const rn::CsvReader& reader, int label,
       candidates.try_emplace(i, name, categories.contains(i), options.exact_labels);
     }
   }
-  if (!identifiers.empty()) {
-    note("Not learning from identifiers, unless --features names them: ", listed(identifiers), ".");
-  }
+  note_identifiers(identifiers);
   return candidates;
 }
 
@@ -114,14 +131,18 @@ bool is_held_out(const Category& label, double share) {
   return label.rows > 1 && std::round(label.rows * share) > std::round((label.rows - 1) * share);
 }
 
-void choose_features(std::map<int, Column> candidates, Survey& survey) {
+void choose_features(std::map<int, Column> candidates, const Options& options, Survey& survey) {
+  std::vector<std::string> identifiers;
   std::vector<std::string> unused;
   std::vector<std::string> counters;
   std::vector<std::string> kinds;
   for (auto& [index, column] : candidates) {
     column.settle();
-    if (column.kind() == Column::Kind::numbers) {
-      if (column.counts_rows()) counters.push_back(column.name());
+    const bool is_numbers = column.kind() == Column::Kind::numbers;
+    if (is_numbers && options.features.empty() && is_serial_number(column)) {
+      identifiers.push_back(column.name());
+    } else if (is_numbers) {
+      if (column.is_serial()) counters.push_back(column.name());
       survey.numbers.push_back(std::move(column));
     } else if (column.kind() == Column::Kind::categories) {
       kinds.push_back(column.name());
@@ -130,6 +151,7 @@ void choose_features(std::map<int, Column> candidates, Survey& survey) {
       unused.push_back(column.name());
     }
   }
+  note_identifiers(identifiers);
   if (!unused.empty()) {
     note(
         "Not learning from columns that hold neither numbers nor a few kinds, unless --categories "
@@ -137,8 +159,9 @@ void choose_features(std::map<int, Column> candidates, Survey& survey) {
         listed(unused), ".");
   }
   if (!kinds.empty()) note("Taking as categories: ", listed(kinds), ".");
-  if (!counters.empty())
-    note("Consider --ignore for what only counts rows: ", listed(counters), ".");
+  if (!counters.empty()) {
+    note("Columns that rise like row numbers may belong in --ignore: ", listed(counters), ".");
+  }
 
   // So that the order of the file's columns does not change even the rounding.
   for (std::vector<Column>* columns : {&survey.numbers, &survey.categories}) {
@@ -172,12 +195,12 @@ void read_training_file(const Options& options, Survey& survey) {
     for (auto& [index, column] : candidates) column.add(reader, index, is_training);
   });
 
-  const std::string file = listed({options.file});
+  const std::string file = shown(options.file);
   if (survey.training.count == 0) rn::fail(file, " has no rows with a label to learn from.");
-  choose_features(std::move(candidates), survey);
+  choose_features(std::move(candidates), options, survey);
   if (survey.width() == 0) rn::fail(file, " has no column to learn from, besides the label.");
   if (survey.classes.size() == 1) {
-    rn::fail("Every row of ", file, " has the label ", listed({survey.classes.sorted()[0]->name()}),
+    rn::fail("Every row of ", file, " has the label ", listed({survey.classes.sorted()[0]->name}),
              ", so there is nothing to learn.");
   }
 }
@@ -196,7 +219,7 @@ void read_test_file(const Options& options, Survey& survey) {
     if (row_class == nullptr) return;
     for (const auto& [column, index] : features) column->add(reader, index, /*is_training=*/false);
   });
-  if (survey.held_out.count == 0) rn::fail(listed({options.test}), " has no rows with a label.");
+  if (survey.held_out.count == 0) rn::fail(shown(options.test), " has no rows with a label.");
 }
 
 void note_spellings(const Categories& categories) {
@@ -214,7 +237,7 @@ void note_oddities(const Survey& survey) {
 
   std::vector<std::string> rare;
   for (const Category* label : survey.classes.sorted()) {
-    if (label->rows == 1 || label->training_rows == 0) rare.push_back(label->name());
+    if (label->rows == 1 || label->training_rows == 0) rare.push_back(label->name);
   }
   if (!rare.empty()) note("Classes with one row to learn from, or none: ", listed(rare), ".");
 

@@ -131,8 +131,11 @@ std::optional<size_t> row_of_words(const Sample& sample) {
 Layout with_header(const Sample& sample, size_t header, Layout::Evidence evidence) {
   Layout layout = {.header = header, .first = header + 1, .evidence = evidence};
   if (sample.width > 1 && layout.first < sample.rows.size()) {
-    const Contents below = contents_of(sample, sample.rows[layout.first]);
-    if (below.words > 0 && below.numbers == 0 && !below.has_other) ++layout.first;
+    const Record& row = sample.rows[layout.first];
+    const Contents below = contents_of(sample, row);
+    const bool has_units =
+        below.words > 0 || std::count(row.fields.begin(), row.fields.end(), "-") > 0;
+    if (has_units && below.numbers == 0 && !below.has_other) ++layout.first;
   }
   return layout;
 }

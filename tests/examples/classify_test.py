@@ -80,14 +80,16 @@ class ClassifyTest(unittest.TestCase):
         expected = self.classify(self.write(rows), *QUICK)
         german = [[field.replace(".", ",") for field in row] for row in rows]
         indexed = [[str(i - 1) if i else "", *row] for i, row in enumerate(rows)]
-        named = [[*row, f"No {i}" if i else "name"] for i, row in enumerate(rows)]
+        named = [[*rows[0], "name", "seen", "PlantId", "sale_date"]]
+        for i, row in enumerate(rows[1:]):
+            named.append([*row, f"No {i}", f"{i}/01/2024", str(7 * i), "45000"])
         respelled = [*rows[:-2], [*rows[-2][:2], "Rose\u0301"], [*rows[-1][:2], "rosé."]]
         for file, note in [
             (self.write(german, "german.csv", ";", "cp1252"), "set --encoding"),
             (self.write([row[::-1] for row in rows], "wide.txt", "\t", "utf-16"), ""),
             (self.write([["Garden"], *rows, ["9", "9", "Total"]], "sums.csv"), "--keep-totals"),
-            (self.write(indexed, "pandas.csv"), 'identifiers, unless --features names them: "col'),
-            (self.write(named, "named.csv"), '--categories names them: "name"'),
+            (self.write(indexed, "pandas.csv"), '--features names them: "column 1"'),
+            (self.write(named, "named.csv"), '--categories names them: "name" and "seen"'),
             (self.write([*rows, ["1", "2", "NA"]], "unknown.csv"), "no label: 1, from unknown.csv"),
             (self.write(respelled, "typed.csv"), "to be the same. --exact-labels"),
         ]:
@@ -104,8 +106,9 @@ class ClassifyTest(unittest.TestCase):
         rows = [["size", "colour", "kind"]]
         for i in range(40):
             size = "" if i % 4 == 0 else str(i % 3)
-            rows.append([size, *[("red", "0"), ("blue", "1")][i % 2]])
-        self.assertIn("100.0% (8 of 8)", self.classify(self.write(rows), *QUICK))
+            rows.append([size, *[("red", "10.0"), ("blue", "9.0")][i % 2]])
+        output = self.classify(self.write(rows), *QUICK)
+        self.assertIn("    9  10\n9   4   0\n10  0   4\n", output)
         self.assertIn('as categories: "colour"', self.notes)
         self.assertIn('their column\'s mean: 10 in "size"', self.notes)
         self.assertNotIn("100.0%", self.classify("a.csv", *QUICK, "--ignore", "colour"))

@@ -121,6 +121,7 @@ TEST(CsvReader, SaysWhatItLeavesOutOrAssumes) {
     EXPECT_TRUE(gives(read(text), kTable, {note})) << printable(text);
     EXPECT_TRUE(gives(read(text, {}, {"kind"}), kTable, {note})) << printable(text);
   }
+  EXPECT_TRUE(gives(read("x,y\n-,-\n1,2\n"), "x|y|/1|2|", {"a row of units"}));
   EXPECT_TRUE(gives(read("1,2,\"3\nx,y,kind\n" + rows, {.skip_lines = 1}), kTable));
 }
 
