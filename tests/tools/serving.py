@@ -1,4 +1,4 @@
-"""Starts `runnel serve` on loopback and calls it, for the tests and for bench/serving.py."""
+"""Starts `runnel serve` on loopback and calls it, for the tests and for bench/serving_speed.py."""
 
 import contextlib
 import functools

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures `runnel serve` on a model that multiplies by a constant, and checks every answer.
 
-usage: /usr/bin/python3 bench/serving.py     (needs grpcio, protobuf and protoc)
+usage: /usr/bin/python3 bench/serving_speed.py     (needs grpcio, protobuf and protoc)
 
 The environment variable RUNNEL_BUILD names the build folder, if it is not build/.
 """
