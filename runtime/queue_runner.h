@@ -45,7 +45,7 @@ class QueueRunner {
 
  private:
   friend QueueRunner add_queue_runner(const Queue&, const Values&, SourceLine);
-  QueueRunner(Queue queue, size_t index) : queue_(std::move(queue)), index_(index) {}
+  QueueRunner(Queue queue, size_t index) : queue_(queue), index_(index) {}
 
   Queue queue_;
   size_t index_;

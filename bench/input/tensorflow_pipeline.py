@@ -3,10 +3,13 @@
 usage: tensorflow_pipeline.py FILE read|read_up_to|tf.data
 """
 
+from __future__ import annotations
+
 import json
 import sys
 import time
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import tensorflow as tf
 

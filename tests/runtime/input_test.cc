@@ -363,7 +363,7 @@ TEST_F(Input, MistakesAreRefusedAsTheyAreBuilt) {
       {[&] { batch({1}, 1); }, "at least one Value"},
       {[&] {
          cond(
-             x > 0, [&] { return batch({x}, 1)[0]; }, [&] { return list; });
+             x > 0, [&] { return batch({x}, 1)[0]; }, [&] { return -list; });
        },
        "inside a while_loop or cond"},
       {[&] { add_queue_runner(queue, {}); }, "at least one operation"},
