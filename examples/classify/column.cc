@@ -10,8 +10,8 @@ namespace {
 
 namespace rn = runnel;
 
-// A column is taken to be of numbers, or of words, once those are this far ahead.
-constexpr int64_t kDecisiveLead = 1000;
+// How many numbers, or how many more words than numbers, show a column's kind before its end.
+constexpr int64_t kDecisiveCount = 1000;
 constexpr int kMostCategories = 50;
 constexpr double kLargestNumber = 1e100;  // Past it, sums of squares could overflow.
 
@@ -41,7 +41,7 @@ void Column::add(const rn::CsvReader& reader, int index, bool is_training) {
     has_many_values_ =
         categories_.add(reader.text(index)) == nullptr || categories_.size() > kMostCategories;
   }
-  if (!is_numbers && words_ > numbers_ + kDecisiveLead) return;
+  if (!is_numbers && words_ > numbers_ + kDecisiveCount) return;
 
   const absl::StatusOr<double> number = reader.number(index);
   if (!number.ok()) {
@@ -56,7 +56,7 @@ void Column::add(const rn::CsvReader& reader, int index, bool is_training) {
                                                     listed({reader.text(index)}),
                                                     ", which is too large to learn from.")));
   }
-  if (!is_numbers && numbers_ > words_ + kDecisiveLead) settle();
+  if (!is_numbers && numbers_ > kDecisiveCount && !has_many_words()) settle();
 }
 
 void Column::add_number(double number, bool is_training) {
@@ -82,13 +82,18 @@ void Column::add_word(const std::string& text, const absl::Status& error) {
   }
 }
 
+// A few words among numbers are mistakes. Many are codes, such as "A/5 21171" beside "113803".
+bool Column::has_many_words() const {
+  return words_ > numbers_ || (words_ >= 10 && 10 * words_ >= numbers_);
+}
+
 void Column::settle() {
   if (kind_) return;
   if (is_categories_) {
     kind_ = Kind::categories;
   } else if (numbers_ + words_ == 0) {
     kind_ = Kind::empty;
-  } else if (numbers_ >= words_ || !unit_.empty()) {
+  } else if (!has_many_words() || !unit_.empty()) {
     if (!first_error_.ok()) refuse(first_error_);
     kind_ = Kind::numbers;
   } else {

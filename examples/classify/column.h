@@ -19,7 +19,7 @@ class Column {
 
   /// Takes a field of the reader's row. Throws if that cannot be of the column's kind.
   void add(const runnel::CsvReader& reader, int index, bool is_training);
-  /// Decides the kind from the rows so far. Throws if numbers have text among them.
+  /// Decides the kind from the rows so far. Throws if numbers have a little text among them.
   void settle();
 
   const std::string& name() const { return name_; }
@@ -36,6 +36,7 @@ class Column {
  private:
   void add_number(double number, bool is_training);
   void add_word(const std::string& text, const absl::Status& error);
+  bool has_many_words() const;
   [[noreturn]] void refuse(const absl::Status& error) const;
 
   std::string name_;

@@ -154,7 +154,8 @@ void choose_features(std::map<int, Column> candidates, const Options& options, S
   note_identifiers(identifiers);
   if (!unused.empty()) {
     note(
-        "Not learning from columns that hold neither numbers nor a few kinds, unless --categories "
+        "Not learning from columns that hold neither just numbers nor a few kinds, unless "
+        "--categories "
         "names them: ",
         listed(unused), ".");
   }
@@ -226,6 +227,7 @@ void note_spellings(const Categories& categories) {
   for (const Category* category : categories.sorted()) {
     if (category->spellings.size() == 1) continue;
     std::vector<std::string> spellings;
+    spellings.reserve(category->spellings.size());
     for (const auto& [spelling, count] : category->spellings) spellings.push_back(spelling);
     note("Taking ", listed(spellings), " to be the same. --exact-labels tells them apart.");
   }

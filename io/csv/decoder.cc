@@ -138,7 +138,7 @@ void TextDecoder::convert(std::string& text) {
   }
   use("WINDOWS-1252");
   is_undecided_ = false;
-  note_("It is not UTF-8, so it is read as Windows-1252. If not that, set CsvFormat::encoding.");
+  note_("It is not UTF-8, so it is read as Windows-1252. For another, set CsvFormat::encoding.");
 }
 
 void TextDecoder::unify_line_ends(std::string& text, size_t start) {

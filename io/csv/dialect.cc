@@ -4,6 +4,7 @@
 #include <span>
 #include <tuple>
 
+#include "absl/strings/ascii.h"
 #include "runnel/io/csv/layout.h"
 #include "runnel/io/text.h"
 
@@ -59,15 +60,21 @@ bool splits_a_table(const Sample& sample) {
 std::optional<Reading> best_reading(const std::string& name, std::string_view text, int64_t line,
                                     const CsvFormat& format,
                                     const std::vector<std::string>& expected) {
-  const std::string candidates = format.separator ? std::string{*format.separator}
-                                                  : std::string{',', ';', '\t', '|', kNoSeparator};
+  const std::string candidates = format.separator
+                                     ? std::string{*format.separator}
+                                     : std::string{',', ';', '\t', '|', ' ', kNoSeparator};
   std::vector<Reading> readings;
   for (const char separator : candidates) {
     const bool is_sure = format.separator || separator == kNoSeparator;
     if (!is_sure && text.find(separator) == std::string_view::npos) continue;
+    // Spaces are in all kinds of text, so they come last, and must show a header or numbers.
+    const bool is_last_resort = !is_sure && separator == ' ';
+    if (is_last_resort && !readings.empty()) continue;
     Sample sample(text, line, {separator, !format.literal_quotes});
     if (sample.rows.empty() || !(is_sure || splits_a_table(sample))) continue;
     const Layout layout = find_layout(sample, format.header, expected);
+    const bool is_numbers = sample.width > 2 && sample.numeric_share > 0.5;
+    if (is_last_resort && layout.evidence == Layout::Evidence::none && !is_numbers) continue;
     readings.push_back({std::move(sample), layout});
   }
   if (readings.empty()) return {};
@@ -94,15 +101,30 @@ struct Habits {
   std::string_view symbol;
 };
 
+// Counts such numbers as 12 and -0.5, which most are, and returns whether this was one.
+bool count_plain(const std::string& text, Habits& habits) {
+  const auto first = text.begin() + (text.starts_with('-') ? 1 : 0);
+  const auto mark = std::find_if_not(first, text.end(), absl::ascii_isdigit);
+  if (mark == first) return false;
+  if (mark == text.end()) {
+    habits.has_whole = true;
+  } else if ((*mark != '.' && *mark != ',') ||
+             !std::all_of(mark + 1, text.end(), absl::ascii_isdigit)) {
+    return false;
+  } else if (*first == '0' || mark - first > 3 || text.end() - mark != 4) {
+    ++(*mark == '.' ? habits.points : habits.commas);
+  } else if (habits.ambiguous == nullptr) {
+    habits.ambiguous = &text;
+  }
+  return true;
+}
+
 Habits habits_of(Rows rows, size_t column) {
   Habits habits;
   for (const Record& row : rows) {
     if (column >= row.fields.size() || row.fields[column].empty()) continue;
     const std::string& text = row.fields[column];
-    if (text.find_first_not_of("0123456789") == std::string::npos) {
-      habits.has_whole = true;
-      continue;
-    }
+    if (count_plain(text, habits)) continue;
     const std::optional<Numeral> by_point = read_numeral(text, '.');
     const std::optional<Numeral> by_comma = read_numeral(text, ',');
     if (!by_point && !by_comma) continue;
@@ -188,8 +210,9 @@ void note_layout(const Reading& reading, const CsvFormat& format, Dialect& diale
                                       quote_row(sample.rows[0], separator), " on."));
   }
   if (layout.header && layout.evidence == Layout::Evidence::none && !format.header) {
-    dialect.notes.push_back(to_string("Line ", sample.rows[top].line,
-                                      " is taken as the header. If not, set CsvFormat::header."));
+    dialect.notes.push_back(
+        to_string("Line ", sample.rows[top].line,
+                  " is taken as the header. If it is data, set CsvFormat::header."));
   }
   if (layout.first == top + 2) {
     dialect.notes.push_back(to_string("Left out line ", sample.rows[top + 1].line, ", ",

@@ -24,6 +24,15 @@ std::errc read_all(std::string_view text, Number& number) {
   return end == text.data() + text.size() ? error : std::errc::invalid_argument;
 }
 
+// Reads such a number as 12,5, and returns whether it was one.
+bool read_with_comma(std::string_view text, double& number) {
+  const size_t comma = text.find(',');
+  if (comma == std::string_view::npos) return false;
+  std::string plain(text);
+  plain[comma] = '.';
+  return read_all(plain, number) == std::errc();
+}
+
 // Removes `affix` from one end of the text, if it is there.
 bool take_affix(std::string_view& text, std::string_view affix) {
   const bool is_prefix = text.starts_with(affix);
@@ -117,7 +126,11 @@ bool is_missing(std::string_view text) {
 }
 
 std::optional<Numeral> read_numeral(std::string_view text, char decimal_mark) {
-  if (text.find_first_of("0123456789fF") == std::string_view::npos) return {};
+  // This refuses words and whole rows quickly. The f is that of "inf".
+  constexpr size_t kLongest = 400;
+  if (text.size() > kLongest || text.find_first_of("0123456789fF") == std::string_view::npos) {
+    return {};
+  }
   std::string respelled(trimmed(text));
   if (!std::all_of(text.begin(), text.end(), absl::ascii_isascii)) {
     absl::StrReplaceAll(
@@ -150,14 +163,16 @@ std::optional<Numeral> read_numeral(std::string_view text, char decimal_mark) {
 bool is_numeral(std::string_view text) {
   double number = 0;
   return (read_all(text, number) == std::errc() && !std::isnan(number)) ||
-         read_numeral(text, '.') || read_numeral(text, ',');
+         read_with_comma(text, number) || read_numeral(text, '.') || read_numeral(text, ',');
 }
 
 absl::StatusOr<double> parse_real(std::string_view text, const NumberStyle& style) {
   double number = 0;
   if (style.symbol.empty()) {
     if (int64_t whole = 0; read_all(text, whole) == std::errc()) return static_cast<double>(whole);
-    if (style.decimal_mark == '.' && read_all(text, number) == std::errc()) return number;
+    const std::optional<char> mark = style.decimal_mark ? style.decimal_mark : style.likely_mark;
+    if (mark == '.' && read_all(text, number) == std::errc()) return number;
+    if (mark == ',' && read_with_comma(text, number)) return number;
   }
   const absl::StatusOr<Numeral> numeral = numeral_in_style(text, style);
   if (!numeral.ok()) return numeral.status();

@@ -96,8 +96,9 @@ bool take_record(std::string_view& text, int64_t& line, Syntax syntax, Record& r
   size_t count = 0;
   scanner.skip_spaces();
   while (true) {
+    if (count <= kMostColumns) ++count;
     // The strings of the last record are used again.
-    if (count <= kMostColumns && ++count > record.fields.size()) record.fields.emplace_back();
+    if (count > record.fields.size()) record.fields.emplace_back();
     std::string& field = record.fields[count - 1];
     if (!syntax.has_quotes || !scanner.is_at('"')) {
       field = scanner.take_plain();

@@ -80,16 +80,16 @@ class ClassifyTest(unittest.TestCase):
         expected = self.classify(self.write(rows), *QUICK)
         german = [[field.replace(".", ",") for field in row] for row in rows]
         indexed = [[str(i - 1) if i else "", *row] for i, row in enumerate(rows)]
-        named = [[*rows[0], "name", "seen", "PlantId", "sale_date"]]
+        named = [[*rows[0], "ticket", "seen", "PlantId", "sale_date"]]
         for i, row in enumerate(rows[1:]):
-            named.append([*row, f"No {i}", f"{i}/01/2024", str(7 * i), "45000"])
+            named.append([*row, str(i) if i % 4 else f"A/{i}", f"{i}/01/2024", str(7 * i), "45000"])
         respelled = [*rows[:-2], [*rows[-2][:2], "Rose\u0301"], [*rows[-1][:2], "rosé."]]
         for file, note in [
             (self.write(german, "german.csv", ";", "cp1252"), "set --encoding"),
             (self.write([row[::-1] for row in rows], "wide.txt", "\t", "utf-16"), ""),
             (self.write([["Garden"], *rows, ["9", "9", "Total"]], "sums.csv"), "--keep-totals"),
             (self.write(indexed, "pandas.csv"), '--features names them: "column 1"'),
-            (self.write(named, "named.csv"), '--categories names them: "name" and "seen"'),
+            (self.write(named, "named.csv"), '--categories names them: "ticket" and "seen"'),
             (self.write([*rows, ["1", "2", "NA"]], "unknown.csv"), "no label: 1, from unknown.csv"),
             (self.write(respelled, "typed.csv"), "to be the same. --exact-labels"),
         ]:
@@ -97,8 +97,8 @@ class ClassifyTest(unittest.TestCase):
                 self.assertEqual(self.classify(file, *QUICK), expected)
                 self.assertIn(note, self.notes)
         self.assertIn("Classes: 5.", self.classify("typed.csv", *QUICK, "--exact-labels"))
-        for top in [], [["x", "x", "y"]]:
-            output = self.classify(self.write(top + rows[1:]), "--label=3", "--steps=40")
+        for table in rows[1:], [["x", "x", "y"], *rows[1:]]:
+            output = self.classify(self.write(table), "--label=3", "--steps=40")
             self.assertIn("Features: 2. Classes: 3.", output)
             self.assertIn("100.0% (12 of 12)", output)
 

@@ -93,6 +93,7 @@ TEST(CsvReader, ReadsOneTableHoweverItWasSaved) {
            "x|y|kind\n15E-1|+2|café\n\u22123|4.25|b\n",
            "sep=:\nx:y:kind\n1.5:2:café\n(3):4.25:b\n",
            "# x,y,kind\n1.5,2.0,café\n3-,4.25,b\n",
+           " x  y \"kind\"\n1.5  2 café \n -3 4.25 b\n",
            utf16(u"\ufeff" + wide, false),
            utf16(u"\ufeff" + wide, true),
            utf16(wide, false),
@@ -101,7 +102,6 @@ TEST(CsvReader, ReadsOneTableHoweverItWasSaved) {
     EXPECT_TRUE(gives(read(text), kTable)) << printable(text);
     EXPECT_TRUE(gives(read(text, {}, {"KIND"}), kTable)) << printable(text);
   }
-  EXPECT_TRUE(gives(read(" x  y kind\n1.5  2 café \n -3 4.25 b\n", {.separator = ' '}), kTable));
 }
 
 TEST(CsvReader, SaysWhatItLeavesOutOrAssumes) {
@@ -172,6 +172,8 @@ TEST(CsvReader, FindsTheSeparatorOrSaysThatItCannot) {
   EXPECT_TRUE(gives(read("a, m;b, m\n1,5;2,5\n"), "a, m|b, m|/1.5|2.5|"));
   EXPECT_TRUE(gives(read("n,tags\n1,a;b;c\n2,d;e;f\n"), "n|tags|/1|a;b;c|/2|d;e;f|"));
   EXPECT_TRUE(gives(read("size\n1,5\n2,25\n"), "size|/1.5|/2.25|"));
+  EXPECT_TRUE(gives(read("1 2 3\n4 5 6\n"), "|||/1|2|3|/4|5|6|"));
+  EXPECT_TRUE(gives(read("5 kg\n6 kg\n", {.header = false}), "|/5 kg|/6 kg|"));
   EXPECT_TRUE(is_refused(read("a,b;c\nd,e;f\n"), {"by commas or by semicolons", "::separator"}));
 }
 
