@@ -50,9 +50,8 @@ rn::Value training_step(const rn::Value& loss, const rn::Value& learning_rate,
   const std::vector<rn::Variable> variables = loss.graph().trainable_variables();
   const std::vector<rn::Value> gradients = mpi::all_reduce(world, rn::gradients(loss, variables));
   const rn::Clipped clipped = rn::clip_by_global_norm(gradients, kLargestGradient);
-  std::vector<rn::GradientAndVariable> updates;
-  for (size_t i = 0; i < variables.size(); ++i)
-    updates.push_back({clipped.values[i], variables[i]});
+  std::vector<rn::GradientAndVariable> updates(variables.size());
+  for (size_t i = 0; i < variables.size(); ++i) updates[i] = {clipped.values[i], variables[i]};
   return rn::AdamOptimizer(learning_rate).apply_gradients(updates);
 }
 

@@ -461,7 +461,7 @@ TEST(DISABLED_Ending, AWaitIsInterrupted) {
   std::atomic<bool> is_cancelled = false;
   std::thread other([&] {
     while (world->bytes_sent() == before) std::this_thread::yield();
-    std::cout << session.run(sum).status() << std::endl;
+    std::cout << session.run(sum).status() << '\n';
     is_cancelled = true;
   });
   // Two hundred polls take longer than `warn_after`.
@@ -470,7 +470,7 @@ TEST(DISABLED_Ending, AWaitIsInterrupted) {
       session.run(sum, {}, {.is_cancelled = [&] { return is_cancelled && ++polls > 200; }})
           .status();
   other.join();
-  std::cout << cancelled << '\n' << session.run(sum).status() << std::endl;
+  std::cout << cancelled << '\n' << session.run(sum).status() << '\n';
 }
 
 }  // namespace
@@ -483,7 +483,7 @@ int main(int argc, char** argv) {
     const char* bytes = std::getenv("MAX_MESSAGE_BYTES");
     const runnel::mpi::World world(
         {.warn_after = std::chrono::milliseconds(50),
-         .max_message_bytes = bytes != nullptr ? std::atoi(bytes) : 1 << 20});
+         .max_message_bytes = bytes != nullptr ? std::stoi(bytes) : 1 << 20});
     runnel::mpi::world = &world;
     return RUN_ALL_TESTS();
   } catch (const std::exception& error) {
