@@ -114,6 +114,10 @@ Tensor IndexedSlices::to_dense() const {
 RaggedTensor::RaggedTensor(Tensor values, const std::vector<Tensor>& row_splits)
     : values_(std::move(values)), row_splits_(row_splits.size()) {
   if (row_splits.empty()) fail("A RaggedTensor needs at least one vector of row splits.");
+  if (row_splits.size() >= Shape::kMaxRank) {
+    fail("A RaggedTensor has at most ", Shape::kMaxRank - 1, " ragged axes, but got ",
+         row_splits.size(), ".");
+  }
   values_.shape().require_rank_at_least(1, "a RaggedTensor's values");
   int64_t items = values_.dim(0);
   for (size_t level = row_splits.size(); level-- > 0;) {

@@ -8,6 +8,9 @@
 namespace runnel::internal {
 namespace {
 
+// Bounds the stack that gradients, passes and runs need. A loop's body lies inside its condition.
+constexpr int kMostBlockDepth = 512;
+
 [[noreturn]] void refuse_inner_value(const Node& node) {
   fail("Cannot use ", node.label(), " (built at ", node.line, ") here, because it belongs to the ",
        "inside of a while_loop or cond. Return it from the loop or the branch, or collect it in a ",
@@ -91,6 +94,12 @@ Node* GraphState::add_owner(const OpDef& op, std::vector<Output> inputs, std::ve
 }
 
 Block* GraphState::add_block() {
+  int depth = 0;
+  for (const Block* outer = block; outer != nullptr; outer = outer->parent) ++depth;
+  if (depth > kMostBlockDepth) {
+    fail("Loops and conds nest too deep: the limit is ", kMostBlockDepth / 2, " loops or ",
+         kMostBlockDepth, " conds. Build a recursion as a while_loop.");
+  }
   Block& added = blocks.emplace_back();
   added.parent = block;
   return &added;

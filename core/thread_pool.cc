@@ -77,7 +77,12 @@ void ThreadPool::run(int64_t tiles, absl::FunctionRef<void(int64_t)> work) {
     return;
   }
   std::call_once(started_, [this] {
-    while (std::ssize(helpers_) < helper_count_) helpers_.emplace_back([this] { help(); });
+    try {
+      while (std::ssize(helpers_) < helper_count_) helpers_.emplace_back([this] { help(); });
+    } catch (const std::exception&) {
+      // The system has no room for more threads. Results do not depend on their number.
+      idle_ -= helper_count_ - static_cast<int>(helpers_.size());
+    }
   });
   Job job(tiles, work);
   publish(job);

@@ -62,14 +62,21 @@ void File::read_at(uint64_t offset, void* data, size_t count) const {
   }
 }
 
-std::string File::read_rest() const {
+std::string File::read_rest(uint64_t most) const {
+  const auto require_fits = [&](uint64_t count) {
+    if (count <= most) return;
+    fail_with(absl::StatusCode::kResourceExhausted, path_, " is too large: the limit is ", most,
+              " bytes.");
+  };
+  require_fits(size());
   std::string content(size() + 1, '\0');
   size_t done = 0;
   while (const size_t part = transferred("read", path_, [&] {
            return read(descriptor_, content.data() + done, content.size() - done);
          })) {
     done += part;
-    if (done == content.size()) content.resize(2 * done);
+    require_fits(done);
+    if (done == content.size()) content.resize(std::min<uint64_t>(2 * done, most + 1));
   }
   content.resize(done);
   return content;

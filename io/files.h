@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <new>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@
 #include "runnel/core/error.h"
 
 namespace runnel::internal {
+
+/// Protobuf's limit on a message.
+inline constexpr uint64_t kMostFileBytes = (uint64_t{1} << 31) - 1;
 
 /// An open file.
 class File {
@@ -25,8 +29,8 @@ class File {
   uint64_t size() const;
   /// Throws DATA_LOSS if the file ends too early.
   void read_at(uint64_t offset, void* data, size_t count) const;
-  /// All that is left. This works on a pipe too.
-  std::string read_rest() const;
+  /// All that is left, which must be at most `most` bytes. This works on a pipe too.
+  std::string read_rest(uint64_t most = kMostFileBytes) const;
   void append(std::string_view bytes) const;
   /// Returns when the content is on the disk.
   void sync() const;
@@ -75,6 +79,8 @@ Result catching(Action&& action) {
   } catch (const Error& error) {
     return error.status();
   } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("Out of memory.");
+  } catch (const std::length_error&) {
     return absl::ResourceExhaustedError("Out of memory.");
   }
 }

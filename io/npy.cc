@@ -222,7 +222,8 @@ std::string encode(const Tensor& tensor) {
 
 absl::StatusOr<Tensor> read_npy(const std::string& path) {
   return internal::catching<absl::StatusOr<Tensor>>([&] {
-    const std::string file = internal::read_file(path);
+    const internal::File opened = internal::File::open(path);
+    const std::string file = opened.read_rest(std::max(opened.size(), internal::kMostFileBytes));
     return internal::concerning(path, [&] { return internal::decode(file); });
   });
 }

@@ -106,9 +106,13 @@ SortedTable decode_table(std::string_view file) {
   add_entries(read_block(file, footer), handles);
 
   SortedTable table;
+  uint64_t stored_bytes = 0;
   for (const auto& [last_key, bytes] : handles) {
-    ByteReader handle(bytes);
+    ByteReader handle(bytes), sizes(bytes);
     add_entries(read_block(file, handle), table);
+    sizes.varint();
+    stored_bytes += sizes.varint();
+    if (stored_bytes > file.size()) refuse_table("Some blocks overlap.");
   }
   return table;
 }

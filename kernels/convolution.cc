@@ -123,6 +123,7 @@ void convolve_group_to_images(const Device& device, const Patches& patches, int6
     const int64_t last = last_image * patches.rows_in_image;
     for (int64_t first = first_image * patches.rows_in_image; first < last;
          first += patches.rows_in_tile) {
+      device.stop_if_interrupted();
       const int64_t count = std::min(patches.rows_in_tile, last - first);
       gemm<T>(device_for_task(device, result.dim(0)),
               {.rows = count,
@@ -148,6 +149,7 @@ void convolve_group_to_filters(const Device& device, const Patches& patches, int
   T* sum = result.mutable_data<T>() + first_output;
   Tensor tile;
   for (int64_t first = 0; first < patches.rows; first += patches.rows_in_tile) {
+    device.stop_if_interrupted();
     const int64_t count = std::min(patches.rows_in_tile, patches.rows - first);
     const MatrixView<T> rows = patches.read<T>(device, images, group, first, count, tile);
     gemm<T>(device,

@@ -92,7 +92,8 @@ class BeamSearch {
  public:
   /// `width` is at most the number of labellings, so that memory follows the work.
   BeamSearch(const Device& device, int64_t frames, int32_t classes, int32_t width, bool textbook)
-      : blank_(classes - 1),
+      : device_(device),
+        blank_(classes - 1),
         width_(width),
         textbook_(textbook),
         prefixes_(make_array<Prefix>(device, 0)),
@@ -113,6 +114,7 @@ class BeamSearch {
 
   /// Takes in a frame. If it has no softmax, the beam stays as it is and this returns false.
   bool step(const T* logits) {
+    device_.stop_if_interrupted();
     const auto [top, sum] = exponentiate(logits, blank_ + 1, scratch_.data());
     if (std::isnan(sum)) return false;
     const T log_sum = top + std::log(sum);
@@ -188,6 +190,7 @@ class BeamSearch {
     std::iota(labels_.begin(), labels_.end(), 0);
     for (int32_t i = 0; i < size_ && label_count > 0; ++i) {
       if (!textbook_ && is_silenced(i)) continue;
+      if (i % 256 == 255) device_.stop_if_interrupted();
       families_[i].was_extended = true;
       const Member<T> member = members_[i];
       int32_t kept = 0;
@@ -293,6 +296,7 @@ class BeamSearch {
     return prefixes_[parent].first_child = static_cast<int32_t>(prefixes_.size() - 1);
   }
 
+  const Device& device_;
   const int32_t blank_;
   const int32_t width_;
   const bool textbook_;

@@ -73,7 +73,8 @@ class Lattice {
  public:
   Lattice(const Device& device, const Frames<T>& frames, std::span<const int32_t> states,
           bool merge_repeated)
-      : frames_(frames),
+      : device_(device),
+        frames_(frames),
         states_(states),
         width_(whole_lanes<T>(std::ssize(states))),
         rows_(device.allocate(dtype_of<T>, {2 * frames.count + kOtherRows, width_ + kMargin})),
@@ -111,6 +112,7 @@ class Lattice {
     bool is_valid = true;
     T* const powers = powers_.mutable_data<T>();
     for (int64_t t = 0; t < frames_.count; ++t) {
+      device_.stop_if_interrupted();
       const T* const logits = frames_.logits + t * frames_.stride;
       T* const gradient = frames_.gradient + t * frames_.stride;
       const auto [top, sum] = exponentiate(logits, frames_.classes, powers);
@@ -141,6 +143,7 @@ class Lattice {
     std::copy_n(emissions(0), 2, alpha(0));
     double scale = rescale(alpha(0));
     for (int64_t t = 1; t < frames_.count; ++t) {
+      device_.stop_if_interrupted();
       const T* const before = alpha(t - 1);
       for (int64_t s = 0; s < width_; s += kLanes<T>) {
         const Lanes<T> arriving =
@@ -163,6 +166,7 @@ class Lattice {
     const int64_t count = std::ssize(states_);
     std::fill(beta + std::max<int64_t>(count - 2, 0), beta + count, T{0});
     for (int64_t t = frames_.count - 1; t >= 0; --t) {
+      device_.stop_if_interrupted();
       T* const after = emissions(t);  // Not needed again, so it gains the frames that follow it.
       for (int64_t s = 0; s < width_; s += kLanes<T>) {
         store<T>(shares + s, load(alpha(t) + s) + load(beta + s));
@@ -185,6 +189,7 @@ class Lattice {
     }
   }
 
+  const Device& device_;
   Frames<T> frames_;
   std::span<const int32_t> states_;
   int64_t width_;

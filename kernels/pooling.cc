@@ -50,6 +50,7 @@ void for_each_window(const Device& device, const Slides& slides, const Shape& po
         for (int64_t row = first * down.count; row < last * down.count; ++row) {
           const auto [top, bottom] = inside(down, row % down.count);
           for (int64_t column = 0; column < across.count; ++column) {
+            device.stop_if_interrupted();
             const auto [left, right] = inside(across, column);
             visit({.pooled = (row * across.count + column) * channels,
                    .corner = ((row / down.count * down.size + top) * across.size + left) * channels,

@@ -13,6 +13,9 @@
 namespace runnel::kernels {
 namespace {
 
+// One row of a result may sum any number of rows. If they are wider than this, that may take long.
+constexpr int64_t kWideRow = 256;
+
 template <class T>
 void add_scaled(T* __restrict sum, T scale, const T* row, int64_t count) {
   for (int64_t i = 0; i < count; ++i) sum[i] = kPlus(sum[i], kTimes(scale, row[i]));
@@ -126,6 +129,7 @@ Tensor sparse_dense_matmul(const Device& device, const SparseTensor& a, const Te
     device.parallel_for(rows, (count / rows + 1) * width, [&](int64_t first, int64_t last) {
       for (int64_t row = first; row < last; ++row) {
         for (const int64_t i : by_row[row]) {
+          if (width > kWideRow) device.stop_if_interrupted();
           add_scaled(product.mutable_data<T>() + row * width, a.values().data<T>()[i],
                      right.data<T>() + index_of(a, i)[!transpose_a] * width, width);
         }
@@ -179,6 +183,7 @@ Tensor pool_rows(const Device& device, const Tensor& data, const Tensor& indices
       for (int64_t id = first; id < last; ++id) {
         T* sum = pooled.mutable_data<T>() + id * width;
         for (const int64_t i : members[id]) {
+          if (width > kWideRow) device.stop_if_interrupted();
           add_scaled<T>(sum, 1, data.data<T>() + index_at(indices, i) * width, width);
         }
         if constexpr (std::is_floating_point_v<T>) {

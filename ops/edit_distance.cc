@@ -62,6 +62,7 @@ int64_t levenshtein(const Device& device, std::span<const T> a, std::span<const 
   const std::span<int64_t> costs = row.mutable_values<int64_t>();
   std::iota(costs.begin(), costs.end(), int64_t{0});
   for (const T& item : a) {
+    device.stop_if_interrupted();
     int64_t diagonal = costs[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
       const int64_t substituted = diagonal + (item == b[j] ? 0 : 1);
@@ -78,7 +79,8 @@ Tensor distances(const Device& device, const SparseTensor& hypothesis, const Spa
       distances_shape(to_shape(hypothesis.dense_shape()), to_shape(truth.dense_shape()));
   const Sequences guessed(device, hypothesis, shape), wanted(device, truth, shape);
   Tensor result = device.allocate(float32, shape);
-  const int64_t length = truth.values().size() / std::max<int64_t>(result.size(), 1) + 4;
+  const int64_t length =
+      std::min<int64_t>(truth.values().size() / std::max<int64_t>(result.size(), 1) + 4, 1 << 16);
   dispatch(truth.values().dtype(), [&]<class T>() {
     device.parallel_for(result.size(), length * length, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) {

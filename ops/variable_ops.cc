@@ -114,7 +114,8 @@ Kernel bind_update(const Node& node, Resources& resources) {
     const std::lock_guard guard(state.mutex);
     require_fit(state.read().shape(), delta.shape());
     Tensor& value = state.write(context.device());
-    Tensor table = std::move(value).reshaped({1, delta.size()});
+    // Not moved, or an interrupted run would leave the variable with no value.
+    Tensor table = value.reshaped({1, delta.size()});
     kernels::scatter_rows(context.device(), table, 0, delta.reshaped({delta.size()}), how);
     value = std::move(table).reshaped(delta.shape());
   };

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <new>
+#include <stdexcept>
 
 #include "runnel/kernels/array.h"
 
@@ -44,6 +45,8 @@ class Executor {
     } catch (const Error& error) {
       throw error.at(node.label(), node.line);
     } catch (const std::bad_alloc&) {
+      throw Error(absl::ResourceExhaustedError("Out of memory.")).at(node.label(), node.line);
+    } catch (const std::length_error&) {
       throw Error(absl::ResourceExhaustedError("Out of memory.")).at(node.label(), node.line);
     } catch (const std::exception& other) {
       throw Error(absl::UnknownError(other.what())).at(node.label(), node.line);

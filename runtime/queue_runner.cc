@@ -90,7 +90,7 @@ void RunnerThreads::start(const std::vector<RunnerId>& runners, Coordinator* coo
     for (; !shared->is_stopped && started < tasks.size(); ++started) {
       group->add([this, task = tasks[started]] { work(task); });
     }
-  } catch (const std::system_error& error) {
+  } catch (const std::exception& error) {
     trouble = absl::ResourceExhaustedError(to_string("Cannot start a thread: ", error.what()));
   }
   coordinator_lock.unlock();
@@ -113,6 +113,9 @@ std::vector<RunnerThreads::Task> RunnerThreads::prepare(
     }
   } catch (const Error& error) {
     give_up(task, error.status());
+    return {};
+  } catch (const std::bad_alloc&) {
+    give_up(task, absl::ResourceExhaustedError("Out of memory."));
     return {};
   }
   return tasks;

@@ -1,6 +1,7 @@
 #include "runnel/runtime/session.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "runnel/core/denormals.h"
 #include "runnel/core/interruption.h"
@@ -152,6 +153,8 @@ absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Fe
   } catch (const Error& error) {
     return error.status();
   } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("Out of memory.");
+  } catch (const std::length_error&) {
     return absl::ResourceExhaustedError("Out of memory.");
   }
 }

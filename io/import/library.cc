@@ -11,6 +11,7 @@ namespace {
 // Calls and long lists of outputs may make a graph this much larger than its file.
 constexpr double kMostGrowth = 50;
 constexpr double kSizeAlwaysAllowed = 100'000;
+constexpr double kBytesAlwaysAllowed = 256 << 20;
 // Nothing says how many outputs an unknown op has, but for the edges from it.
 constexpr int kMostUnknownOutputs = 1 << 16;
 
@@ -57,6 +58,11 @@ Library::Library(const proto::GraphDef& graph, const LoadOptions& options) {
   if (whole.size > kSizeAlwaysAllowed + kMostGrowth * nodes) {
     fail_with(absl::StatusCode::kResourceExhausted, "Its ", nodes, " nodes would expand to ",
               whole.size, " nodes and outputs.");
+  }
+  if (const auto bytes = static_cast<double>(graph.ByteSizeLong());
+      whole.bytes > kBytesAlwaysAllowed + kMostGrowth * bytes) {
+    fail_with(absl::StatusCode::kResourceExhausted, "Its ", bytes, " bytes would expand to ",
+              whole.bytes, ", as each call copies its function.");
   }
 }
 
@@ -112,11 +118,13 @@ void Library::read_node(Vertex& vertex, Function& owner, int nesting) {
   const auto call = [&](std::string_view name) -> const Function& {
     const Function& callee = read_function(name, nesting + 1);
     owner.size += callee.size;
+    owner.bytes += callee.bytes + callee.size * static_cast<double>(vertex.node->name().size());
     owner.depth = std::max(owner.depth, callee.depth);
     return callee;
   };
   const proto::NodeDef& node = *vertex.node;
   if (node.op().empty()) fail("The node has no op.");
+  if (owner.definition != nullptr) owner.bytes += static_cast<double>(node.ByteSizeLong());
   if (functions_.contains(node.op())) {
     vertex.output_count = call(node.op()).definition->signature().output_arg_size();
     return;

@@ -30,6 +30,8 @@ class Library {
     /// With every call replaced by its function: the nodes and outputs, and how deep they nest.
     double size = 0;
     int depth = 0;
+    /// What those nodes hold then, such as names and constants.
+    double bytes = 0;
   };
 
   using Nodes = google::protobuf::RepeatedPtrField<proto::NodeDef>;

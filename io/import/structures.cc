@@ -117,9 +117,13 @@ class LoopImporter {
   }
 
  private:
+  // A change of shape may take an attempt to pass from each variable to the next.
+  static constexpr int kMostExactAttempts = 16;
+
   // Returns null if the types did not hold.
   Node* attempt(LoopImport condition, LoopImport body) {
     const int invalid_before = emitter_.invalid_count;
+    ++attempts_;
     LoopBuilder loop(state_);
     Items variables = initial_;
     for (size_t i = 0; i < positions_.size(); ++i) {
@@ -137,7 +141,8 @@ class LoopImporter {
     for (const Output value : next) {
       reached.push_back(value.type());
       // A node may be invalid only for the first shapes, in a branch that is not taken with those.
-      if (emitter_.invalid_count > invalid_before) reached.back().shape = Shape::any();
+      if (emitter_.invalid_count > invalid_before || attempts_ > kMostExactAttempts)
+        reached.back().shape = Shape::any();
     }
     if (widen(reached)) return nullptr;
     return loop.finish(goes_on, next, "While");
@@ -185,6 +190,7 @@ class LoopImporter {
   GraphState& state_;
   const std::string& name_;
   const Items& initial_;
+  int attempts_ = 0;
   // For each loop variable.
   std::vector<size_t> positions_;
   std::vector<Output> first_values_;

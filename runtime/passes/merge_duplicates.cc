@@ -45,10 +45,13 @@ struct Computation {
     for (const Attr& attr : node.attrs) {
       if (const auto* text = std::get_if<std::string>(&attr.content)) {
         state = State::combine(std::move(state), *text);
+      } else if (const auto* number = std::get_if<int64_t>(&attr.content)) {
+        state = State::combine(std::move(state), *number);
       } else if (const auto* tensor = std::get_if<Tensor>(&attr.content); tensor == nullptr) {
         continue;
       } else if (tensor->dtype() != string) {
-        state = State::combine(std::move(state), bytes_of(*tensor).substr(0, kMostBytesHashed));
+        state = State::combine(std::move(state), tensor->size(),
+                               bytes_of(*tensor).substr(0, kMostBytesHashed));
       } else if (tensor->size() > 0) {
         state = State::combine(std::move(state), *tensor->data<std::string>());
       }
