@@ -1,6 +1,10 @@
 // Each family's ops. Passes and importers find an op here, by its definition or its name.
 #pragma once
 
+#include <algorithm>
+#include <string_view>
+
+#include "runnel/core/node.h"
 #include "runnel/core/op.h"
 
 namespace runnel::internal {
@@ -29,5 +33,10 @@ OpList string_ops();
 OpList ragged_ops();
 OpList ctc_ops();
 OpList optimizer_ops();
+
+/// Whether the node's op is the one of this name in `family`, and not a user's of the same name.
+inline bool is_op(const Node& node, std::string_view name, OpList family) {
+  return node.op->name == name && std::find(family.begin(), family.end(), node.op) != family.end();
+}
 
 }  // namespace runnel::internal
