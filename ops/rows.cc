@@ -7,6 +7,7 @@
 #include "runnel/ops/elementwise_op.h"
 #include "runnel/ops/gather.h"
 #include "runnel/ops/joining.h"
+#include "runnel/ops/op_lists.h"
 #include "runnel/ops/shapes.h"
 #include "runnel/ops/slicing.h"
 
@@ -16,8 +17,9 @@ namespace {
 // Chains are followed by recursion. Past this length, rows are gathered instead.
 constexpr int kLongestChain = 200;
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), node.op->name) != names.end();
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> names, OpList family) {
+  return std::any_of(names.begin(), names.end(),
+                     [&](std::string_view name) { return is_op(node, name, family); });
 }
 
 // Whether `axes` is known, and leaves out the first of `rank` axes.
@@ -50,24 +52,26 @@ bool maps_rows(const Node& node) {
   const Shape& x = node.input(0).shape;
   const Shape& result = node.outputs[0].shape;
   if (x.rank() < 1) return false;
-  if (is_one_of(node, {"Identity", "StopGradient"})) return true;
-  if (is_one_of(node, {"Softmax", "LogSoftmax"})) return x.rank() > 1;
-  if (is_one_of(node, {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin",
-                       "Cumsum", "Cumprod"})) {
+  if (is_one_of(node, {"Identity", "StopGradient"}, basic_ops())) return true;
+  if (is_one_of(node, {"Softmax", "LogSoftmax"}, nn_ops())) return x.rank() > 1;
+  if (is_one_of(node,
+                {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin", "Cumsum",
+                 "Cumprod"},
+                reduction_ops())) {
     return spares_first_axis(node.input(1).value, x.rank());
   }
-  const std::string_view name = node.op->name;
-  if (name == "MatMul") return !node.attr<bool>("transpose_a");
-  if (name == "Transpose") {
+  if (is_op(node, "MatMul", matmul_ops())) return !node.attr<bool>("transpose_a");
+  if (is_op(node, "Transpose", layout_ops())) {
     return starts_with(node.input(1).value, 0) || starts_with(node.input(1).value, -x.rank());
   }
-  if (name == "Tile") return starts_with(node.input(1).value, 1);
-  if (name == "ExpandDims") return spares_first_axis(node.input(1).value, result.rank());
-  if (name == "Squeeze") {
+  if (is_op(node, "Tile", layout_ops())) return starts_with(node.input(1).value, 1);
+  if (is_op(node, "ExpandDims", shape_ops()))
+    return spares_first_axis(node.input(1).value, result.rank());
+  if (is_op(node, "Squeeze", shape_ops())) {
     const auto& axes = node.attr<std::vector<int64_t>>("squeeze_dims");
     return !axes.empty() && spares_first_axis(axes, x.rank());
   }
-  if (name == "Reshape") {
+  if (is_op(node, "Reshape", shape_ops())) {
     const int64_t row_size = x.slice(1).num_elements();
     return row_size > 0 && row_size == result.slice(1).num_elements();
   }
@@ -82,14 +86,15 @@ std::optional<std::vector<int>> row_inputs(const Node& node) {
   const int rank = result.shape.rank();
   if (rank < 1 || result.array_depth > 0 || result.is_resource) return {};
   const int count = node.input_count();
-  if (as_elementwise(node) != nullptr || node.op->name == "AddN" ||
-      (node.op->name == "BatchMatMulV2" && rank > 2)) {
+  if (as_elementwise(node) != nullptr || is_op(node, "AddN", elementwise_ops()) ||
+      (is_op(node, "BatchMatMulV2", matmul_ops()) && rank > 2)) {
     return full_height_inputs(node, count);
   }
-  if (node.op->name == "ConcatV2" && spares_first_axis(node.input(count - 1).value, rank)) {
+  if (is_op(node, "ConcatV2", joining_ops()) &&
+      spares_first_axis(node.input(count - 1).value, rank)) {
     return full_height_inputs(node, count - 1);
   }
-  if (node.op->name == "BroadcastTo") return full_height_inputs(node, 1);
+  if (is_op(node, "BroadcastTo", shape_ops())) return full_height_inputs(node, 1);
   if (maps_rows(node)) return std::vector{0};
   return {};
 }
@@ -97,7 +102,7 @@ std::optional<std::vector<int>> row_inputs(const Node& node) {
 bool Rows::is_aligned(const Node& node, int depth) {
   const std::optional<std::vector<int>> found = row_inputs(node);
   if (!found) return false;
-  if (node.op->name == "BroadcastTo" && node.outputs[0].shape[0] == unknown) return false;
+  if (is_op(node, "BroadcastTo", shape_ops()) && node.outputs[0].shape[0] == unknown) return false;
   const std::vector<int>& positions = *found;
   return std::all_of(positions.begin(), positions.end(), [&](int i) {
     const int64_t height = node.input(i).shape[0];
@@ -135,10 +140,10 @@ Node& Rows::copy(const Node& node, const Value& ids, const std::function<Value(i
   std::vector<Output> inputs = node.inputs;
   const std::vector<int> positions = *row_inputs(node);
   for (const int i : positions) inputs[i] = rows(i).output();
-  if (node.op->name == "Reshape") {
+  if (is_op(node, "Reshape", shape_ops())) {
     const Shape sizes = Shape{unknown} + node.outputs[0].shape.slice(1);
     inputs[1] = node.graph->constant(sizes, int64).output();
-  } else if (node.op->name == "BroadcastTo") {
+  } else if (is_op(node, "BroadcastTo", shape_ops())) {
     const Value sizes(node.inputs[1]);
     inputs[1] = concat({shape(ids, sizes.dtype()), subscript(sizes, {Range{1}})}, 0).output();
   }

@@ -5,6 +5,7 @@
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 
@@ -65,6 +66,29 @@ TEST(CustomOp, NeverWritesItsFeed) {
   const Value x = inputs.add(Tensor::view(numbers.data(), {2}));
   EXPECT_EQ(run(power(x, 2) + power(x, 3), inputs.feeds), Tensor({12.0, 36.0}));
   EXPECT_EQ(numbers, (std::vector<double>{2, 3}));
+}
+
+// It reverses a vector, so it does not work row by row, as the library's op of its name does.
+const OpDef kNamesake = {
+    .name = "Identity",
+    .infer = like_input,
+    .compute =
+        [](KernelContext& context) {
+          Tensor x = context.device().own(context.take(0));
+          const std::span<double> elements = x.mutable_values<double>();
+          std::reverse(elements.begin(), elements.end());
+          context.output() = std::move(x);
+        },
+    .gradient = [](Backward& backward) { backward.add(0, reverse(backward.grad(), {0})); },
+};
+
+TEST(CustomOp, IsNotTakenForTheLibrarysOpOfItsName) {
+  Inputs inputs;
+  const Value x = inputs.add(Tensor({1.0, 2.0, 3.0}));
+  const Value ends = gather(add_op(kNamesake, {x}), {0, 0});
+  EXPECT_EQ(run(ends, inputs.feeds), Tensor({3.0, 3.0}));
+  const Value gradient = gradients(ends, x, {}, {.keep_sparse = true})[0];
+  EXPECT_EQ(run(densify(gradient), inputs.feeds), Tensor({0.0, 0.0, 2.0}));
 }
 
 TEST(CustomOp, ErrorsNameTheOpAndTheLine) {
