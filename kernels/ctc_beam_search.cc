@@ -4,6 +4,9 @@
 // each by its labels in rising order. A child that beats the lowest score enters at once and evicts
 // that one. The order matters for one reason: TensorFlow does not extend a member that was already
 // evicted when its parent tried it as a child. The textbook search does.
+//
+// One difference is deliberate. TensorFlow takes a member whose new total is minus infinity for one
+// that has left the beam, and so loses alignments in a frame whose blank is impossible.
 #include <array>
 #include <numeric>
 

@@ -310,6 +310,12 @@ TEST(CtcBeamSearch, GivesTensorFlowsValues) {
   expect_paths(three, {.width = 1}, {{{0}, .416}});
 }
 
+// TensorFlow gives 0.4 for the first, and does not find the second's {0, 1}.
+TEST(CtcBeamSearch, LosesNothingWhereTheBlankIsImpossible) {
+  expect_paths(logits_of({{.4, 0, .6}, {1, 0, 0}}), {.width = 4}, {{{0}, 1}});
+  expect_paths(logits_of({{.4, 0, .6}, {0, 1, 0}}), {.width = 4}, {{{1}, .6}, {{0, 1}, .4}});
+}
+
 TEST(CtcBeamSearch, TheTextbookOptionFindsAPathThatTensorFlowLoses) {
   Inputs in;
   const Value logits = in.add(logits_of({{.65, .05, .3}, {.8, .05, .15}}));
