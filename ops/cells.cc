@@ -214,8 +214,8 @@ RNNCell::Step ResidualWrapper::call(const Value& inputs, const State& state) {
   return {inputs + step.output, step.state};
 }
 
-DropoutWrapper::DropoutWrapper(std::shared_ptr<RNNCell> cell, const Operand& rate)
-    : RNNCell(""), cell_(present(std::move(cell))), rate_(rate) {}
+DropoutWrapper::DropoutWrapper(std::shared_ptr<RNNCell> cell, DropoutOptions options)
+    : RNNCell(""), cell_(present(std::move(cell))), rate_(std::move(options.output_rate)) {}
 
 RNNCell::Step DropoutWrapper::call(const Value& inputs, const State& state) {
   const Step step = (*cell_)(inputs, state);

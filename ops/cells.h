@@ -16,7 +16,9 @@ namespace runnel {
 /// and makes its variables in `build`. Write it with ordinary ops: a session's passes speed it up
 /// as they do the cells below.
 ///
-/// A cell belongs to the graph of its first call, and all its calls share its variables.
+/// A cell belongs to the graph of its first call, and all its calls share its variables. A call
+/// changes the cell, so only the thread that builds that graph may use it. The graph does not need
+/// the cell afterwards.
 class RNNCell {
  public:
   /// Matrices with a row for each item of the batch.
@@ -173,10 +175,15 @@ class ResidualWrapper : public RNNCell {
   std::shared_ptr<RNNCell> cell_;
 };
 
+struct DropoutOptions {
+  /// The share of the output to drop: 1 minus TensorFlow's `output_keep_prob`.
+  Operand output_rate;
+};
+
 /// Applies `dropout` to a cell's output, afresh at each step. The state is left whole.
 class DropoutWrapper : public RNNCell {
  public:
-  DropoutWrapper(std::shared_ptr<RNNCell> cell, const Operand& rate);
+  DropoutWrapper(std::shared_ptr<RNNCell> cell, DropoutOptions options);
 
   std::vector<int64_t> state_size() const override { return cell_->state_size(); }
   int64_t output_size() const override { return cell_->output_size(); }

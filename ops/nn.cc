@@ -202,10 +202,12 @@ Value sigmoid_cross_entropy_with_logits(const Operand& labels, const Operand& lo
 
 Value l2_loss(const Operand& x) { return reduce_sum(square(dense_input("l2_loss", x))) / 2; }
 
-Moments moments(const Operand& x, const Operand& axes) {
+Moments moments(const Operand& x, const Operand& axes, ReduceOptions options) {
   const std::vector<Value> in = dense_inputs("moments", {x, axes});
   const Value mean = reduce_mean(in[0], in[1], {.keepdims = true});
-  return {mean, reduce_mean(squared_difference(in[0], mean), in[1], {.keepdims = true})};
+  const Value variance = reduce_mean(squared_difference(in[0], mean), in[1], options);
+  // Summing over axes of size 1 only drops them.
+  return {options.keepdims ? mean : reduce_sum(mean, in[1]), variance};
 }
 
 Value batch_normalization(const Operand& x, const Operand& mean, const Operand& variance,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runnel/core/operand.h"
+#include "runnel/ops/reductions.h"
 
 namespace runnel {
 
@@ -29,8 +30,8 @@ struct Moments {
   Value variance;
 };
 
-/// The mean and the variance over `axes`, which stay with size 1 so that both broadcast to `x`.
-Moments moments(const Operand& x, const Operand& axes);
+/// The mean and the variance over `axes`. With `keepdims`, both broadcast to `x`.
+Moments moments(const Operand& x, const Operand& axes, ReduceOptions options = {});
 
 /// (x - mean) / sqrt(variance + epsilon) * scale + offset, with broadcasting.
 Value batch_normalization(const Operand& x, const Operand& mean, const Operand& variance,

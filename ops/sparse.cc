@@ -266,7 +266,7 @@ Value sparse_reshape(const Operand& sparse, const Operand& shape) {
   return assemble_sparse({parts[0], x.values(), parts[1]});
 }
 
-Value sparse_concat(const Operands& parts, int axis) {
+Value sparse_concat(const Operands& parts, int64_t axis) {
   if (parts.empty()) fail("sparse_concat needs at least one value.");
   if (parts.size() == 1) return sparse_reorder(parts[0]);
   Operands inputs;

@@ -33,7 +33,7 @@ Value sparse_reshape(const Operand& sparse, const Operand& shape);
 
 /// Joins values whose other sizes agree. The result is in row-major order. As in TensorFlow, no
 /// gradient passes through it.
-Value sparse_concat(const Operands& parts, int axis);
+Value sparse_concat(const Operands& parts, int64_t axis);
 
 /// The entries in a window, which is cut where it passes the end of an axis.
 Value sparse_slice(const Operand& sparse, const Operand& start, const Operand& size);

@@ -135,8 +135,8 @@ Items lower_batch_norm(const SourceNode& node) {
   Value running_mean = mean, running_variance = variance;
   if (node.attr("is_training").b()) {
     const Moments batch = moments(x, {0, 1, 2});
-    mean = reshape(batch.mean, {-1});
-    variance = reshape(batch.variance, {-1});
+    mean = batch.mean;
+    variance = batch.variance;
     const Value count = cast(dim(x, 0) * dim(x, 1) * dim(x, 2), x.dtype());
     const double factor = node.attr("exponential_avg_factor").f();
     // With a factor of 1 the old statistics may be empty.

@@ -213,7 +213,8 @@ TEST_F(Rnn, LstmWithPeepholesClippingAndAProjection) {
 }
 
 TEST_F(Rnn, StackedAndWrapped) {
-  MultiRNNCell cell({std::make_shared<DropoutWrapper>(std::make_shared<LSTMCell>(3), 0),
+  MultiRNNCell cell({std::make_shared<DropoutWrapper>(std::make_shared<LSTMCell>(3),
+                                                      DropoutOptions{.output_rate = 0}),
                      std::make_shared<ResidualWrapper>(std::make_shared<GRUCell>(3))});
   check(dynamic_rnn(cell, x, {.sequence_length = lengths({5, 2, 0})}), "rnn/multi_rnn_cell/",
         [](const Weights& w, const Row& input, std::span<Row> state) {

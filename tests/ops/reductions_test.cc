@@ -168,7 +168,9 @@ TEST_F(Networks, SmallCompositions) {
   EXPECT_TRUE(fails(bias_add(x, {10}), {"(1,)", "(2,)"}));
   EXPECT_TRUE(throws([&] { bias_add(graph.zeros({2, 3}), {1}); }, {"bias_add", "(2, 3)", "(1,)"}));
   EXPECT_TRUE(gives(l2_loss(x), 25));
-  const Moments found = moments(x, 1);
+  EXPECT_EQ(moments(x, 1).mean.shape().rank(), 1);
+  EXPECT_TRUE(gives(moments(x, 1).variance, {1, 4}));
+  const Moments found = moments(x, 1, {.keepdims = true});
   EXPECT_TRUE(gives(found.variance, {{1}, {4}}));
   EXPECT_TRUE(gives(batch_normalization(x, found.mean, found.variance, 5, 2, 0), {{3, 7}, {3, 7}}));
 }
