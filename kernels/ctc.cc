@@ -22,8 +22,9 @@ void check_ctc_inputs(const Tensor& logits, const Tensor& lengths, absl::StatusC
   require_float(logits.dtype());
   require_index(lengths.dtype());
   ctc_logits_shape(logits.shape(), Shape::of_rank(lengths.rank()));
-  if (logits.size() == 0)
+  if (logits.size() == 0) {
     fail("The logits must not be empty, but their shape is ", logits.shape(), ".");
+  }
   if (std::max(logits.dim(0), logits.dim(2)) > std::numeric_limits<int32_t>::max() / 4) {
     fail("The logits of shape ", logits.shape(), " have too many frames or classes.");
   }
@@ -39,15 +40,19 @@ void check_ctc_inputs(const Tensor& logits, const Tensor& lengths, absl::StatusC
   }
 }
 
+void check_blank(int64_t blank, int64_t classes) {
+  if (classes != unknown && (blank < -classes || blank >= classes)) {
+    fail("blank_index is ", blank, ", but there are ", classes, " classes.");
+  }
+}
+
 CtcPaths ctc_greedy_search(const Device& device, const Tensor& logits, const Tensor& lengths,
                            int64_t blank, bool merge_repeated) {
   check_ctc_inputs(logits, lengths, absl::StatusCode::kFailedPrecondition);
   const int64_t frames = logits.dim(0);
   const int64_t batch = logits.dim(1);
   const int64_t classes = logits.dim(2);
-  if (blank < -classes || blank >= classes) {
-    fail("blank_index is ", blank, ", but there are ", classes, " classes.");
-  }
+  check_blank(blank, classes);
   if (blank < 0) blank += classes;
 
   CtcPaths paths = {device.allocate(int32, {batch, 1, frames}), device.allocate(int32, {batch, 1}),

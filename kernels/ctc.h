@@ -36,7 +36,10 @@ struct CtcPaths {
   Tensor scores;  // Of shape (batch, paths).
 };
 
-/// `blank` counts from the end if it is negative.
+/// Throws unless `blank` is one of the classes, counted from the end if negative, or their number
+/// is unknown.
+void check_blank(int64_t blank, int64_t classes);
+
 CtcPaths ctc_greedy_search(const Device& device, const Tensor& logits, const Tensor& lengths,
                            int64_t blank, bool merge_repeated);
 

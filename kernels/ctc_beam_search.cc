@@ -78,12 +78,11 @@ int64_t count_labellings(int64_t labels, int64_t frames, int64_t limit) {
 template <class T>
 void count_greater(const T* values, int32_t count, const Lanes<T>& lanes, int32_t* out) {
   namespace simd = Eigen::internal;
-  using Packet = typename simd::packet_traits<T>::type;
-  const auto own = simd::ploadu<Packet>(lanes.data());
-  const auto one = simd::pset1<Packet>(1);
-  auto sums = simd::pset1<Packet>(0);
+  const auto own = simd::ploadu<Packet<T>>(lanes.data());
+  const auto one = simd::pset1<Packet<T>>(1);
+  auto sums = simd::pset1<Packet<T>>(0);
   for (int32_t i = 0; i < count; ++i) {
-    sums = simd::padd(sums, simd::pand(simd::pcmp_lt(own, simd::pset1<Packet>(values[i])), one));
+    sums = simd::padd(sums, simd::pand(simd::pcmp_lt(own, simd::pset1<Packet<T>>(values[i])), one));
   }
   Lanes<T> counts;
   simd::pstoreu(counts.data(), sums);
@@ -134,8 +133,9 @@ class BeamSearch {
   /// Writes a member's labels, and returns their number.
   int32_t spell(int64_t member, bool merge_repeated, int32_t* labels) const {
     int32_t* end = labels;
-    for (int32_t at = members_[member].prefix; at != 0; at = prefixes_[at].parent)
+    for (int32_t at = members_[member].prefix; at != 0; at = prefixes_[at].parent) {
       *end++ = prefixes_[at].label;
+    }
     std::reverse(labels, end);
     return (merge_repeated ? std::unique(labels, end) : end) - labels;
   }

@@ -110,8 +110,9 @@ Shape gather_nd_shape(const Shape& shape, const Shape& indices) {
   indices.require_rank_at_least(1, "the indices");
   const int64_t depth = indices.dim(-1);
   if (depth == unknown || !shape.has_rank()) return Shape::any();
-  if (depth > shape.rank())
+  if (depth > shape.rank()) {
     fail("Indices of shape ", indices, " are too long for shape ", shape, ".");
+  }
   return indices.slice(0, indices.rank() - 1) + shape.slice(static_cast<int>(depth));
 }
 

@@ -146,8 +146,9 @@ void multiply_last_tile(const Strip<T>& strip, int64_t column) {
   constexpr int kWidth = kPackets * kLanes<T>;
   const int64_t width = strip.columns - column;
   if constexpr (kPackets > 1) {
-    if (width <= kWidth - kLanes<T>)
+    if (width <= kWidth - kLanes<T>) {
       return multiply_last_tile<T, kRows, kPackets - 1>(strip, column);
+    }
   }
   if (width == kWidth) return multiply_tile<T, kRows, kPackets>(strip, column);
 
@@ -282,8 +283,9 @@ void pack_panel(MatrixView<T> b, int64_t depth, int64_t width, T* panel) {
           square.packet[i] = simd::ploadu<Packet<T>>(b.data + (j + i) * b.column_stride + k);
         }
         simd::ptranspose(square);
-        for (int i = 0; i < kLanes<T>; ++i)
+        for (int i = 0; i < kLanes<T>; ++i) {
           simd::pstoreu(panel + (k + i) * kWidth + j, square.packet[i]);
+        }
       }
     }
   }

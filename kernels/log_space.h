@@ -16,9 +16,8 @@ inline constexpr T kLogZero = -std::numeric_limits<T>::infinity();
 template <class T>
 Lanes<T> exp_or_zero(const Lanes<T>& x) {
   namespace simd = Eigen::internal;
-  using Packet = typename simd::packet_traits<T>::type;
-  const auto exponent = simd::ploadu<Packet>(x.data());
-  const auto counts = simd::pcmp_lt(simd::pset1<Packet>(sizeof(T) == 4 ? -87 : -708), exponent);
+  const auto exponent = simd::ploadu<Packet<T>>(x.data());
+  const auto counts = simd::pcmp_lt(simd::pset1<Packet<T>>(sizeof(T) == 4 ? -87 : -708), exponent);
   Lanes<T> result;
   simd::pstoreu(result.data(), simd::pand(counts, simd::pexp(simd::pand(counts, exponent))));
   return result;

@@ -135,8 +135,9 @@ Shape matmul_shape(const Shape& a, const Shape& b, Transposes transposes) {
 }
 
 Tensor pack_right_operand(const Device& device, const Tensor& b, bool transpose_b) {
-  if (!is_float(b.dtype()) || b.rank() != 2 || b.size() == 0)
+  if (!is_float(b.dtype()) || b.rank() != 2 || b.size() == 0) {
     return device.allocate(b.dtype(), {0});
+  }
   const Sizes sizes(b.shape(), transpose_b);
   return dispatch_float(b.dtype(), [&]<class T>() {
     return pack_panels(device, view_of<T>(b, transpose_b), sizes.rows, sizes.columns);

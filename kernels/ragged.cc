@@ -23,8 +23,9 @@ Shape bounding_shape(const Ragged& x) {
   for (int level = 0; level < x.levels; ++level) {
     const std::span<const int64_t> splits = x.splits[level].values<int64_t>();
     int64_t longest = 0;
-    for (size_t i = 1; i < splits.size(); ++i)
+    for (size_t i = 1; i < splits.size(); ++i) {
       longest = std::max(longest, splits[i] - splits[i - 1]);
+    }
     shape.push_back(longest);
   }
   return shape + x.values.shape().slice(1);
@@ -35,8 +36,9 @@ void place_rows(const Ragged& x, int axis, int64_t first, int64_t last, Tensor& 
                 int64_t offset) {
   const int64_t count = std::min(last - first, dense.shape()[axis]);
   const int64_t stride = dense.shape().slice(axis + 1).num_elements();
-  if (axis == x.levels)
+  if (axis == x.levels) {
     return copy_elements(x.values, first * stride, dense, offset, count * stride);
+  }
   const int64_t* splits = x.splits[axis].data<int64_t>() + first;
   for (int64_t i = 0; i < count; ++i) {
     place_rows(x, axis + 1, splits[i], splits[i + 1], dense, offset + i * stride);
@@ -132,8 +134,9 @@ Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indice
   for (int axis = 1; axis < indices.rank(); ++axis) {
     Tensor& even = result.splits[result.levels++];
     even = device.allocate(int64, {indices.shape().slice(0, axis).num_elements() + 1});
-    for (int64_t i = 0; i < even.size(); ++i)
+    for (int64_t i = 0; i < even.size(); ++i) {
       even.mutable_data<int64_t>()[i] = i * indices.dim(axis);
+    }
   }
   for (int level = 0; level < x.levels; ++level) {
     const auto* from = x.splits[level].data<int64_t>();
@@ -147,8 +150,9 @@ Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indice
     }
     Tensor items = device.allocate(int64, {to[rows.size()]});
     int64_t* item = items.mutable_data<int64_t>();
-    for (size_t i = 0; i < rows.size(); ++i)
+    for (size_t i = 0; i < rows.size(); ++i) {
       std::iota(item + to[i], item + to[i + 1], from[rows[i]]);
+    }
     chosen = std::move(items);
     // A scalar index removes the outermost axis.
     if (level > 0 || indices.rank() > 0) result.splits[result.levels++] = std::move(splits);

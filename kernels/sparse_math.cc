@@ -101,8 +101,8 @@ Tensor add_to_dense(const Device& device, const SparseTensor& x, Tensor dense) {
 }
 
 Shape sparse_product_shape(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b) {
-  const Shape left = a.with_rank(2, "the sparse matrix"),
-              right = b.with_rank(2, "the dense matrix");
+  const Shape left = a.with_rank(2, "the sparse matrix");
+  const Shape right = b.with_rank(2, "the dense matrix");
   if (!Shape{left[!transpose_a]}.compatible_with({right[transpose_b]})) {
     fail("Cannot multiply a sparse matrix of shape ", left, transpose_a ? ", transposed," : "",
          " by a dense one of shape ", right, transpose_b ? ", transposed." : ".");

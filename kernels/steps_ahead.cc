@@ -12,8 +12,9 @@ constexpr int64_t kRowsAhead = 96;
 
 // Up to `most` steps from this one on, stacked.
 Tensor steps_from(const Device& device, const StepsAhead::Step& step, int64_t most) {
-  if (!step.from_array)
+  if (!step.from_array) {
     return step.source.rows(step.index, std::min(step.index + most, step.source.dim(0)));
+  }
   const Array& array = Array::of(step.source);
   int64_t count = 1;
   for (; count < most && step.index + count < array.size(); ++count) {

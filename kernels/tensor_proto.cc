@@ -131,8 +131,9 @@ void read_content(std::string_view content, Tensor& tensor) {
     // All the lengths come first.
     Reader lengths(content), texts(content);
     for (int64_t i = 0; i < tensor.size(); ++i) texts.number();
-    for (std::string& text : tensor.mutable_values<std::string>())
+    for (std::string& text : tensor.mutable_values<std::string>()) {
       text = texts.take(lengths.number());
+    }
     if (!texts.done()) malformed("bytes follow its last string");
   } else if (content.size() != tensor.byte_size()) {
     malformed("shape ", tensor.shape(), " needs ", tensor.byte_size(), " bytes, but there are ",

@@ -40,7 +40,7 @@ Value to_dense(Graph& graph, std::string_view op_name, const Operand& operand) {
   }
   refuse(graph, op_name,
          to_string("Failed to convert elements of ", value,
-                   " to Tensor. Consider casting elements ", "to a supported type. ", op_name,
+                   " to Tensor. Consider casting elements to a supported type. ", op_name,
                    " takes a dense tensor: ", advice_for(value), "."));
 }
 

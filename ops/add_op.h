@@ -1,4 +1,5 @@
 // How a builder adds its node. An op of your own is an `OpDef` and a function that calls `add_op`.
+// Nodes point to the `OpDef`, so it must outlive the graph and its sessions: make it a constant.
 #pragma once
 
 #include <vector>

@@ -48,8 +48,9 @@ std::optional<std::bitset<Shape::kMaxRank>> axis_set(Arguments args, const Integ
   std::bitset<Shape::kMaxRank> listed;
   for (int64_t i = 0; i < axes.count(); ++i) {
     const int axis = x.axis_index(*axes[i]);
-    if (listed[axis])
+    if (listed[axis]) {
       fail("Axis ", axis, " is listed twice in ", format_values(args.value(1)), ".");
+    }
     listed.set(axis);
   }
   return listed;

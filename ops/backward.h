@@ -12,12 +12,9 @@ class Sweep;
 /// ordinary ops, all differentiable themselves, and calls `add` for each input that `needs` it.
 ///
 /// Inside a loop, each forward value that the rule uses is kept for every iteration. So use
-/// `shape_of(input(i))` where the shape is enough.
+/// `shape_of(input(i))` where the shape is enough. A `Backward` lasts only for the rule's call.
 class Backward {
  public:
-  Backward(internal::Sweep& sweep, Node& node, std::vector<Value> grads)
-      : sweep_(sweep), node_(node), grads_(std::move(grads)) {}
-
   Node& node() const { return node_; }
   Graph& graph() const { return *node_.graph; }
   Value input(int i) const { return Value(node_.inputs[i]); }
@@ -39,9 +36,15 @@ class Backward {
   /// it back, which keeps a loop's cost linear.
   Value take_sum(int input);
 
+  /// For the library's loops and conds, whose rules differentiate a block of nodes.
   internal::Sweep& sweep() const { return sweep_; }
 
  private:
+  friend class internal::Sweep;
+
+  Backward(internal::Sweep& sweep, Node& node, std::vector<Value> grads)
+      : sweep_(sweep), node_(node), grads_(std::move(grads)) {}
+
   internal::Sweep& sweep_;
   Node& node_;
   std::vector<Value> grads_;

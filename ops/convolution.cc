@@ -49,8 +49,9 @@ struct Settings {
     for (int i = 0; valid && i < 8; ++i) {
       valid = listed[i] >= 0 && listed[i] <= (i >= 2 && i < 6 ? kLargestSetting : 0);
     }
-    if (!valid)
+    if (!valid) {
       fail("Only the height and width can be padded, but got ", format_values(listed), ".");
+    }
     std::copy_n(listed.begin() + 2, 4, paddings.begin());
   }
 
@@ -72,8 +73,9 @@ struct Settings {
         slide.before = paddings[2 * axis];
         const int64_t padded = slide.before + slide.size + paddings[2 * axis + 1];
         slide.count = (padded - reach + slide.stride) / slide.stride;
-        if (slide.count < 0)
+        if (slide.count < 0) {
           fail("A window that spans ", reach, " does not fit shape ", images, ".");
+        }
       }
     }
     return both;
@@ -180,15 +182,17 @@ const OpDef kConv = window_op<2, conv_rule, compute_conv>("Conv2D", [](Backward&
 
 const OpDef kToImages =
     window_op<3, to_images_rule, compute_to_images, 2>("Conv2DBackpropInput", [](Backward& b) {
-      if (b.needs(1))
+      if (b.needs(1)) {
         b.add(1, relative(b, kToFilters, {b.grad(), shape_of(b.input(1)), b.input(2)}));
+      }
       if (b.needs(2)) b.add(2, relative(b, kConv, {b.grad(), b.input(1)}));
     });
 
 const OpDef kToFilters =
     window_op<3, to_filters_rule, compute_to_filters>("Conv2DBackpropFilter", [](Backward& b) {
-      if (b.needs(0))
+      if (b.needs(0)) {
         b.add(0, relative(b, kToImages, {shape_of(b.input(0)), b.grad(), b.input(2)}));
+      }
       if (b.needs(2)) b.add(2, relative(b, kConv, {b.input(0), b.grad()}));
     });
 

@@ -14,6 +14,7 @@
 #include "runnel/ops/op_lists.h"
 #include "runnel/ops/shapes.h"
 #include "runnel/ops/slicing.h"
+#include "runnel/ops/sparse_parts.h"
 
 namespace runnel {
 namespace {
@@ -116,12 +117,6 @@ void set_decoder_outputs(KernelContext& context, kernels::CtcPaths paths) {
   context.output(3 * count) = std::move(paths.scores);
 }
 
-void check_blank(int64_t blank, int64_t classes) {
-  if (classes != unknown && (blank < -classes || blank >= classes)) {
-    fail("blank_index is ", blank, ", but there are ", classes, " classes.");
-  }
-}
-
 /// Graphs from TensorFlow 1 have no such attribute.
 int64_t blank_of(const Node& node) {
   const auto* blank = node.find_attr<int64_t>("blank_index");
@@ -132,7 +127,7 @@ const OpDef kCtcGreedyDecoder = {
     .name = "CTCGreedyDecoder",
     .infer =
         [](const Node& node) {
-          check_blank(blank_of(node), logits_type(node).shape[2]);
+          kernels::check_blank(blank_of(node), logits_type(node).shape[2]);
           return decoder_types(node, 1);
         },
     .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
@@ -156,8 +151,9 @@ const OpDef kCtcBeamSearchDecoder = {
         [](const Node& node) {
           const kernels::BeamSettings settings = beam_settings(node);
           kernels::check_beam_settings(settings);
-          if (settings.paths > kMostPaths)
+          if (settings.paths > kMostPaths) {
             fail("top_paths is ", settings.paths, ", but at most ", kMostPaths, " are allowed.");
+          }
           return decoder_types(node, settings.paths);
         },
     .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
@@ -213,10 +209,6 @@ struct MovedBlank {
   Value last;
 };
 
-Value sparse_value(const Value& indices, const Value& values, const Value& dense_shape) {
-  return {Value::Kind::sparse, {indices.output(), values.output(), dense_shape.output()}};
-}
-
 }  // namespace
 
 Value ctc_loss(const Operand& labels, const Operand& logits, const Operand& sequence_length,
@@ -247,7 +239,7 @@ CtcGreedyResult ctc_greedy_decoder(const Operand& logits, const Operand& sequenc
   const std::vector<Value> outputs = add_op_with_outputs(
       kCtcGreedyDecoder, {inputs[0], as_int32(inputs[1])},
       {{"merge_repeated", options.merge_repeated}, {"blank_index", options.blank_index}});
-  return {sparse_value(outputs[0], outputs[1], outputs[2]), outputs[3]};
+  return {internal::assemble_sparse(outputs), outputs[3]};
 }
 
 CtcBeamSearchResult ctc_beam_search_decoder(const Operand& logits, const Operand& sequence_length,
@@ -265,8 +257,9 @@ CtcBeamSearchResult ctc_beam_search_decoder(const Operand& logits, const Operand
   CtcBeamSearchResult result = {.decoded = {}, .log_probability = outputs.back()};
   const int64_t paths = options.top_paths;
   for (int64_t path = 0; path < paths; ++path) {
-    result.decoded.push_back(sparse_value(outputs[path], blank.from_moved(outputs[paths + path]),
-                                          outputs[2 * paths + path]));
+    const Value labels = blank.from_moved(outputs[paths + path]);
+    result.decoded.push_back(
+        internal::assemble_sparse({outputs[path], labels, outputs[2 * paths + path]}));
   }
   return result;
 }

@@ -12,9 +12,9 @@ using GradientFunction = std::function<Values(const Value& grad)>;
 /// `y`, with `gradient` in place of the derivative of the ops that computed it. Through the result,
 /// only `inputs` get a gradient; they may be variables.
 ///
-/// `gradient` is called by each later `gradients`, so it must capture by value. It may use any
-/// forward value, in loops and conds too, and higher derivatives are those of the ops that it
-/// builds.
+/// The graph keeps `gradient` for each later `gradients` to call, so it must capture by value. It
+/// may use any forward value, in loops and conds too, and higher derivatives are those of the ops
+/// that it builds.
 Value custom_gradient(const Operand& y, const Operands& inputs, GradientFunction gradient);
 
 }  // namespace runnel

@@ -18,6 +18,8 @@ namespace {
 using internal::Arguments;
 using internal::Integers;
 
+constexpr int64_t kMostForOneThread = 4096;  // Elements, for a plain copy.
+
 // Every kernel here sees its tensors as matrices, whose rows are the axes before `axis`. Joining
 // then puts the matrices side by side.
 
@@ -28,7 +30,7 @@ void join(KernelContext& context, int count, const Shape& shape, int axis) {
   for (int i = 0; i < count && result.size() > 0; ++i) {
     const Tensor& part = context.input(i);
     const int64_t width = part.size() / whole.outer;
-    if (whole.outer == 1 && width <= 4096) {
+    if (whole.outer == 1 && width <= kMostForOneThread) {
       copy_elements(part, 0, result, column, width);
     } else {
       kernels::copy_strided(context.device(), {whole.outer, width}, part, {0, {width, 1}}, result,

@@ -23,8 +23,9 @@ Value product_gradient(const Backward& backward, const Value& grad, Transposes t
                        int input) {
   const Value other = backward.input(1 - input);
   if (input == 0) {
-    if (transposes.a)
+    if (transposes.a) {
       return matmul(other, grad, {.transpose_a = transposes.b, .transpose_b = true});
+    }
     return matmul(grad, other, {.transpose_b = !transposes.b});
   }
   if (transposes.b) return matmul(grad, other, {.transpose_a = true, .transpose_b = transposes.a});

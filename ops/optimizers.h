@@ -28,6 +28,7 @@ struct MinimizeOptions {
 /// Builds the updates that train variables of one graph. It adds variables of its own, so call
 /// `global_variables_initializer` afterwards. They belong to the graph: the optimizer need not
 /// outlive the building. A learning rate is a number, or a scalar value that each update reads.
+/// Building changes the optimizer, so only the thread that builds the graph may use it.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;

@@ -108,7 +108,9 @@ const OpDef kRaggedTensorToTensor = {
     .name = "RaggedTensorToTensor",
     .infer = [](const Node& node) -> Types {
       const int levels = Partitions(node).levels();
-      const Type &sizes = node.input(0), &values = node.input(1), &padding = node.input(2);
+      const Type& sizes = node.input(0);
+      const Type& values = node.input(1);
+      const Type& padding = node.input(2);
       require_index(sizes.dtype);
       require_same(values.dtype, padding.dtype);
       values.shape.require_rank_at_least(1, "a RaggedTensor's values");
@@ -200,7 +202,7 @@ const OpDef kRaggedGather = {
           const Value sources = add_op_with_outputs(*b.node().op, inputs, b.node().attrs).back();
           const Value grad = b.silent_grad(b.node().output_count() - 1);
           b.add(values, indexed_slices(sources, grad, shape_of(b.input(values), int64))
-                            .with_origin({&b.node()}));
+                            .with_origin({.gather = &b.node()}));
         },
 };
 

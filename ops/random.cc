@@ -173,7 +173,8 @@ Value random_shuffle(const Operand& x, std::optional<int64_t> seed) {
 
 Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed) {
   const std::vector<Value> inputs = dense_inputs("dropout", Operands{x, rate}.matched());
-  const Value &dense = inputs[0], &chance = inputs[1];
+  const Value& dense = inputs[0];
+  const Value& chance = inputs[1];
   internal::blaming("dropout", dense.graph().state().line, [&] {
     require_float(dense.dtype());
     chance.shape().with_rank(0, "the rate");

@@ -65,8 +65,9 @@ bool maps_rows(const Node& node) {
     return starts_with(node.input(1).value, 0) || starts_with(node.input(1).value, -x.rank());
   }
   if (is_op(node, "Tile", layout_ops())) return starts_with(node.input(1).value, 1);
-  if (is_op(node, "ExpandDims", shape_ops()))
+  if (is_op(node, "ExpandDims", shape_ops())) {
     return spares_first_axis(node.input(1).value, result.rank());
+  }
   if (is_op(node, "Squeeze", shape_ops())) {
     const auto& axes = node.attr<std::vector<int64_t>>("squeeze_dims");
     return !axes.empty() && spares_first_axis(axes, x.rank());

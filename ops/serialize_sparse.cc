@@ -103,8 +103,9 @@ SparseTensor deserialize(const Device& device, const Tensor& serialized, const S
       fail("Inconsistent shape across SparseTensors: item 0 has rank ", largest.rank(),
            ", but item ", i, " has rank ", own.rank(), ".");
     }
-    for (int axis = 0; axis < own.rank(); ++axis)
+    for (int axis = 0; axis < own.rank(); ++axis) {
       largest[axis] = std::max(largest[axis], own[axis]);
+    }
     count += items.back().values().size();
   }
 

@@ -76,8 +76,9 @@ bool has_dense_shape(const Operand& x) { return x.value().is_sparse() || x.value
 
 int64_t product_of_positive(const Shape& shape) {
   Shape positive = shape;
-  for (int axis = 0; axis < shape.rank(); ++axis)
+  for (int axis = 0; axis < shape.rank(); ++axis) {
     positive[axis] = std::max<int64_t>(shape[axis], 1);
+  }
   return positive.num_elements();
 }
 

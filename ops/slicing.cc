@@ -280,8 +280,8 @@ class SubscriptEncoder {
   void operator()(Ellipsis /*ellipsis*/) { add_marker(masks_.ellipsis_mask); }
   void operator()(NewAxis /*new_axis*/) { add_marker(masks_.new_axis_mask); }
   void operator()(const Range& range) {
-    if (range.start.index() == 0) mark(masks_.begin_mask);
-    if (range.stop.index() == 0) mark(masks_.end_mask);
+    if (is_left_out(range.start)) mark(masks_.begin_mask);
+    if (is_left_out(range.stop)) mark(masks_.end_mask);
     add(operand(range.start, 0), operand(range.stop, 0), operand(range.step, 1));
     has_range_ = true;
   }
@@ -303,9 +303,13 @@ class SubscriptEncoder {
   }
 
  private:
+  static bool is_left_out(const Range::Bound& bound) {
+    return std::holds_alternative<std::monostate>(bound);
+  }
+
   static Operand operand(const Range::Bound& bound, int64_t otherwise) {
     if (const Value* value = std::get_if<Value>(&bound)) return *value;
-    return bound.index() == 0 ? otherwise : std::get<int64_t>(bound);
+    return is_left_out(bound) ? otherwise : std::get<int64_t>(bound);
   }
   void mark(int64_t& mask) const {
     if (std::ssize(begin_) < kMostSubscripts) mask |= int64_t{1} << begin_.size();

@@ -28,8 +28,9 @@ void gradient_of_moved_values(Backward& b) {
   if (!b.needs(1) || !b.raw_grad(1)) return;
   const Value numbers = row_numbers(b.input(1));
   Operands inputs;
-  for (int i = 0; i < b.node().input_count(); ++i)
+  for (int i = 0; i < b.node().input_count(); ++i) {
     inputs.emplace_back(i == 1 ? numbers : b.input(i));
+  }
   const Value sources = add_op_with_outputs(*b.node().op, inputs)[1];
   b.add(1, unsorted_segment_sum(b.grad(1), sources, size(numbers, int64)));
 }
@@ -46,7 +47,8 @@ const OpDef kSparseToDense = {
     .name = "SparseToDense",
     .infer = [](const Node& node) -> Types {
       require_inputs(node, 4);
-      const Type &indices = node.input(0), &values = node.input(2);
+      const Type& indices = node.input(0);
+      const Type& values = node.input(2);
       require_index(indices.dtype);
       require_same(values.dtype, node.input(3).dtype);
       node.input(3).shape.with_rank(0, "the default value");
@@ -57,8 +59,9 @@ const OpDef kSparseToDense = {
       return [validate = node.attr<bool>("validate_indices")](KernelContext& c) {
         const Tensor indices = c.input(0).reshaped(as_index_matrix(c.input(0).shape()));
         Tensor values = c.input(2);
-        if (values.rank() == 0)
+        if (values.rank() == 0) {
           values = kernels::broadcast_to(c.device(), values, {indices.dim(0)});
+        }
         c.output() = kernels::sparse_to_dense(c.device(), {indices, values, c.input(1)}, c.input(3),
                                               validate);
       };
@@ -141,8 +144,9 @@ const OpDef kSparseConcat = {
         std::vector<SparseTensor, Pooled<SparseTensor>> parts(
             Pooled<SparseTensor>(c.device().allocator()));
         parts.reserve(n);
-        for (int i = 0; i < n; ++i)
+        for (int i = 0; i < n; ++i) {
           parts.emplace_back(c.input(i), c.input(n + i), c.input(2 * n + i));
+        }
         set_sparse_output(c, kernels::sparse_concat(c.device(), parts, axis));
       };
     },
@@ -207,11 +211,12 @@ const Value& sparse_value(std::string_view op_name, const Operand& operand) {
 }  // namespace
 
 Value sparse_tensor(const Operand& indices, const Operand& values, const Operand& dense_shape) {
-  Graph* graph = values.graph() != nullptr    ? values.graph()
-                 : indices.graph() != nullptr ? indices.graph()
-                                              : dense_shape.graph();
-  if (graph == nullptr)
+  Graph* graph = values.graph();
+  if (graph == nullptr) graph = indices.graph();
+  if (graph == nullptr) graph = dense_shape.graph();
+  if (graph == nullptr) {
     fail("sparse_tensor needs a graph value among its parts: see Graph::constant.");
+  }
   const std::vector<Value> parts =
       dense_inputs("sparse_tensor", {as_int64(*graph, "sparse_tensor", indices), values,
                                      as_int64(*graph, "sparse_tensor", dense_shape)});
@@ -271,8 +276,9 @@ Value sparse_concat(const Operands& parts, int64_t axis) {
   if (parts.size() == 1) return sparse_reorder(parts[0]);
   Operands inputs;
   for (int i = 0; i < 3; ++i) {
-    for (const Operand& part : parts)
+    for (const Operand& part : parts) {
       inputs.emplace_back(sparse_value("sparse_concat", part).parts()[i]);
+    }
   }
   return assemble_sparse(add_op_with_outputs(kSparseConcat, inputs, {{"concat_dim", axis}}));
 }

@@ -148,8 +148,9 @@ const OpDef kSparseReduceSum = {
       const bool keep = node.attr<bool>("keep_dims");
       require_number(x.dtype);
       require_index(axes.dtype);
-      if (!axes.value.has_value())
+      if (!axes.value.has_value()) {
         return {{x.dtype, Shape::of_rank(keep ? x.shape.rank() : unknown)}};
+      }
       return {{x.dtype, kernels::sparse_reduced_shape(x.shape, axes.value, keep)}};
     },
     .bind = [](const Node& node, Resources&) -> Kernel {
@@ -159,7 +160,9 @@ const OpDef kSparseReduceSum = {
     },
     .gradient =
         [](Backward& b) {
-          const Value sizes = b.input(2), axes = b.input(3), rank = size(sizes, axes.dtype());
+          const Value sizes = b.input(2);
+          const Value axes = b.input(3);
+          const Value rank = size(sizes, axes.dtype());
           const Value kept = equal(unsorted_segment_sum(ones_like(axes), axes % rank, rank), 0);
           b.add(1, gather_nd(reshape(b.grad(), where(kept, sizes, 1)), where(kept, b.input(0), 0)));
         },
@@ -172,8 +175,9 @@ Shape pooled_shape(const Shape& data, const Shape& indices, const Shape& ids,
   if (!indices.with_rank(1, "the indices").compatible_with(ids)) {
     fail("The indices have shape ", indices, ", but the segment ids have shape ", ids, ".");
   }
-  if (segments && *segments < 0)
+  if (segments && *segments < 0) {
     fail("num_segments must not be negative, but it is ", *segments, ".");
+  }
   return Shape{segments.value_or(unknown)} + data.slice(1);
 }
 
@@ -206,14 +210,17 @@ constexpr OpDef pooling_op(std::string_view name) {
       .infer = [](const Node& node) -> Types {
         require_inputs(node, counted ? 4 : 3);
         const Type& data = node.input(0);
-        (pooling == Pooling::sum ? require_number : require_float)(data.dtype);
+        if (pooling != Pooling::sum) require_float(data.dtype);
+        require_number(data.dtype);
         for (int i = 1; i < node.input_count(); ++i) require_index(node.input(i).dtype);
         return {{data.dtype, pooled_shape(data.shape, node.input(1).shape, node.input(2).shape,
                                           counted ? node.input(3).as_index() : std::nullopt)}};
       },
       .compute =
           [](KernelContext& c) {
-            const Tensor &data = c.input(0), &indices = c.input(1), &ids = c.input(2);
+            const Tensor& data = c.input(0);
+            const Tensor& indices = c.input(1);
+            const Tensor& ids = c.input(2);
             std::optional<int64_t> segments;
             if (counted) segments = to_index(c.input(3), "num_segments");
             const Shape shape = pooled_shape(data.shape(), indices.shape(), ids.shape(), segments);
@@ -239,7 +246,8 @@ Value sparse_add(const Operand& a, const Operand& b, double threshold) {
     return assemble_sparse(add_op_with_outputs(
         kSparseAdd, sparse_operands("sparse_add", {a, b}, {least.as(a.dtype())})));
   }
-  const Operand &sparse = b.value().is_sparse() ? b : a, &dense = b.value().is_sparse() ? a : b;
+  const Operand& sparse = b.value().is_sparse() ? b : a;
+  const Operand& dense = b.value().is_sparse() ? a : b;
   return add_op(kSparseTensorDenseAdd,
                 sparse_operands("sparse_add", {sparse}, {dense.as(sparse.dtype())}));
 }

@@ -17,9 +17,9 @@ using kernels::UpdateRule;
 // A sparse op's indices follow its gradient.
 struct Layout {
   UpdateRule rule;
-  int targets;
-  int settings;
-  int grad;
+  int targets;   // How many variables.
+  int settings;  // How many scalars.
+  int grad;      // The gradient's position.
   bool sparse = false;
 
   int input_count() const { return targets + settings + 1 + sparse; }
@@ -145,7 +145,9 @@ Value internal::add_update(UpdateRule rule, const std::vector<Value>& targets,
   const auto* found = std::find_if(kUpdateOps.begin(), kUpdateOps.end(), [&](const UpdateOp& row) {
     return row.layout.rule == rule && row.layout.sparse == gradient.is_slices();
   });
-  if (found == kUpdateOps.end()) fail("This update needs a dense gradient, but got ", gradient);
+  if (found == kUpdateOps.end()) {
+    fail("This update needs a dense gradient, but got ", gradient, ".");
+  }
 
   Operands inputs;
   for (const Value& target : targets) inputs.emplace_back(variable_handle(found->op.name, target));

@@ -51,8 +51,9 @@ Rows rows_of(const Data& decoded) {
 Tensor logits_of(const Frames& frames, double shift = 0) {
   std::vector<double> logits;
   for (size_t t = 0; t < frames.size(); ++t) {
-    for (const double probability : frames[t])
+    for (const double probability : frames[t]) {
       logits.push_back(std::log(probability) + shift * (t + 1));
+    }
   }
   return {logits, {std::ssize(frames), 1, std::ssize(frames[0])}};
 }
@@ -403,8 +404,9 @@ TEST(Ctc, MovingTheBlankToTheFrontShiftsLabelsByOne) {
                    in.feeds);
   };
   const Results last = results_with(3, {0, 2, 1});
-  for (std::vector<double>& frame : frames)
+  for (std::vector<double>& frame : frames) {
     std::rotate(frame.begin(), frame.end() - 1, frame.end());
+  }
   for (const int64_t blank : {0, -4}) {
     const Results first = results_with(blank, {1, 3, 2, 0});
     EXPECT_TRUE(is_near(first[0].tensor(), last[0].tensor()));

@@ -75,8 +75,9 @@ TEST(MatMulKernel, ARowHasTheSameBitsInAnyBatch) {
   const Tensor a = random_tensor(float32, {40, 300}, 1);
   const Tensor b = random_tensor(float32, {300, 77}, 2);
   const Tensor all = kernels::matmul({}, a, b);
-  for (const int count : {1, 2, 5})
+  for (const int count : {1, 2, 5}) {
     EXPECT_EQ(kernels::matmul({}, a.rows(7, 7 + count), b), all.rows(7, 7 + count));
+  }
 }
 
 TEST(MatMulKernel, PaddingDoesNotSpreadInfinities) {

@@ -233,8 +233,9 @@ TEST(SparseGradients, MatchFiniteDifferences) {
       });
     }
   }
-  for (size_t i = 0; i < functions.size(); ++i)
+  for (size_t i = 0; i < functions.size(); ++i) {
     EXPECT_TRUE(gradients_match(functions[i], inputs)) << i;
+  }
 }
 
 // The expected bytes are TensorFlow 2.19's.
