@@ -25,13 +25,4 @@ VariableScope::~VariableScope() {
   graph_.state().reuse = outer_reuse_;
 }
 
-ControlDependencies::ControlDependencies(Graph& graph, const std::vector<Value>& values)
-    : graph_(graph), outer_count_(graph.state().control_inputs.size()) {
-  for (const Value& value : values) {
-    for (const Output part : value.parts()) graph.state().control_inputs.push_back(part.node);
-  }
-}
-
-ControlDependencies::~ControlDependencies() { graph_.state().control_inputs.resize(outer_count_); }
-
 }  // namespace runnel

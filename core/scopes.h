@@ -1,4 +1,5 @@
-// Scopes change how nodes are built for as long as they live. They nest.
+// Scopes change how nodes are built for as long as they live. They nest, so they must end in the
+// reverse order of their making, and before their graph.
 #pragma once
 
 #include <string>
@@ -43,7 +44,8 @@ class VariableScope {
   Reuse outer_reuse_;
 };
 
-/// Makes new nodes run after `values`, and makes running them run `values` too.
+/// Makes new nodes run after `values`, and makes running them run `values` too. The ops layer
+/// defines it.
 class ControlDependencies {
  public:
   ControlDependencies(Graph& graph, const std::vector<Value>& values);

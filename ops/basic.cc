@@ -32,10 +32,7 @@ Types infer_placeholder(const Node& node) {
 
 // A fed placeholder is not in the plan, so running one means that its feed is missing.
 Kernel bind_placeholder(const Node& node, Resources& /*resources*/) {
-  return [&node](KernelContext& /*context*/) {
-    fail("You must feed a value for placeholder tensor '", node.name, "' with dtype ",
-         node.outputs[0].dtype, " and shape ", node.outputs[0].shape, ".");
-  };
+  return [&node](KernelContext& /*context*/) { fail(missing_feed(node)); };
 }
 
 void require_shape(const Shape& actual, const Shape& wanted) {
@@ -94,6 +91,12 @@ OpList basic_ops() {
                                      &kNoOp,       &kIdentity,    &kStopGradient,
                                      &kEnsureShape};
   return ops;
+}
+
+std::string missing_feed(const Node& placeholder) {
+  const Type& type = placeholder.outputs[0];
+  return to_string("You must feed a value for placeholder tensor '", placeholder.name,
+                   "' with dtype ", type.dtype, " and shape ", type.shape, ".");
 }
 
 Output behind_identities(Output value) {
@@ -227,16 +230,25 @@ Value ensure_shape(const Operand& x, const Shape& shape) {
   return add_op(internal::kEnsureShape, {x}, {{"shape", shape}});
 }
 
+ControlDependencies::ControlDependencies(Graph& graph, const std::vector<Value>& values)
+    : graph_(graph), outer_count_(graph.state().control_inputs.size()) {
+  internal::GraphState& state = graph.state();
+  std::vector<Node*> waited_for;
+  for (const Value& value : values) {
+    for (const Output part : value.parts()) {
+      // A loop or a cond computes only those of its results that some node takes.
+      const bool is_result = value.kind() != Value::Kind::operation && !part.node->blocks.empty();
+      waited_for.push_back(is_result ? state.add_node(internal::kIdentity, {part}) : part.node);
+    }
+  }
+  state.control_inputs.insert(state.control_inputs.end(), waited_for.begin(), waited_for.end());
+}
+
+ControlDependencies::~ControlDependencies() { graph_.state().control_inputs.resize(outer_count_); }
+
 Value group(Graph& graph, const std::vector<Value>& values, SourceLine line) {
   graph.state().set_line(line);
-  // Waiting for a loop or a cond alone would not compute any of its results.
-  std::vector<Value> waited_for;
-  for (const Value& value : values) {
-    const bool is_result =
-        value && value.kind() != Value::Kind::operation && !value.output().node->blocks.empty();
-    waited_for.push_back(is_result ? identity(value) : value);
-  }
-  const ControlDependencies after(graph, waited_for);
+  const ControlDependencies after(graph, values);
   return add_op(graph, internal::kNoOp, {});
 }
 

@@ -8,6 +8,9 @@ namespace runnel::internal {
 extern const OpDef kConst, kPlaceholder, kPlaceholderWithDefault, kIdentity, kStopGradient,
     kEnsureShape, kSumToShape;
 
+/// The sentence that asks for a placeholder's value.
+std::string missing_feed(const Node& placeholder);
+
 /// `value`, or what it comes from through Identity nodes that wait for nothing.
 Output behind_identities(Output value);
 

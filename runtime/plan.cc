@@ -116,8 +116,9 @@ class Compiler {
 
   std::vector<Transfer> transfer(const std::vector<std::pair<Output, int>>& routes) {
     std::vector<Transfer> transfers(routes.size());
-    for (size_t i = routes.size(); i-- > 0;)
+    for (size_t i = routes.size(); i-- > 0;) {
       transfers[i] = {use(routes[i].first), routes[i].second};
+    }
     return transfers;
   }
 
@@ -234,10 +235,8 @@ void require_feeds(const Block& top) {
   std::string missing;
   for (const Node* node : top.nodes) {
     if (node->op != &kPlaceholder) continue;
-    missing +=
-        to_string(missing.empty() ? "" : "\n", "You must feed a value for placeholder tensor '",
-                  node->name, "' with dtype ", node->outputs[0].dtype, " and shape ",
-                  node->outputs[0].shape, ".\n  in ", node->label());
+    if (!missing.empty()) missing += '\n';
+    missing += to_string(missing_feed(*node), "\n  in ", node->label());
     if (node->line) missing += to_string(", built at ", node->line);
   }
   if (!missing.empty()) fail(missing);

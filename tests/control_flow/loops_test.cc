@@ -234,6 +234,21 @@ TEST(ControlFlow, WritesHappenWheneverTheirBlockRuns) {
   EXPECT_EQ(results[2].scalar<int32_t>(), 2);
 }
 
+TEST(ControlFlow, WaitingForAResultComputesIt) {
+  Inputs inputs;
+  Graph& graph = inputs.graph;
+  const Value zero = inputs.add(0);
+  const Value looped =
+      repeat(2, graph.constant(1), [&](Value, Value x) { return floor_div(x, zero); });
+  const Value chosen = cond(
+      inputs.add(true), [&] { return floor_div(1, zero); }, [] { return 1; });
+  for (const Value& result : {looped, chosen}) {
+    EXPECT_TRUE(run_fails(group(graph, {result}), inputs.feeds, {"division by zero"}));
+    const ControlDependencies after(graph, {result});
+    EXPECT_TRUE(run_fails(identity(zero), inputs.feeds, {"division by zero"}));
+  }
+}
+
 TEST(ControlFlow, PrintsAndAssertsInEveryIteration) {
   Graph graph;
   const Value end = while_loop([](Value i) { return i < 5; },
