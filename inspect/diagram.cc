@@ -2,6 +2,7 @@
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/ops/basic_ops.h"
+#include "runnel/ops/variable_ops.h"
 
 namespace runnel::internal {
 namespace {
@@ -18,7 +19,7 @@ std::string folded(const std::string& name, int depth) {
 }
 
 bool is_variable_read(const Node& node) {
-  return node.op->name == "ReadVariableOp" && node.input_count() == 1;
+  return node.op == &kReadVariable && node.input_count() == 1;
 }
 
 // The scope that holds all of an owner's nodes, with its last slash. Imported owners, and those of
@@ -106,8 +107,9 @@ void Diagram::place(const std::vector<Node*>& nodes, const std::string& scope, C
     box_of_[node] = box;
   }
   for (const int box : cluster.boxes) {
-    if (boxes_[box].nodes.size() == 1)
+    if (boxes_[box].nodes.size() == 1) {
       boxes_[box].name = relative(boxes_[box].nodes[0]->name, scope);
+    }
   }
 }
 

@@ -9,6 +9,7 @@
 #include "runnel/ops/elementwise.h"
 #include "runnel/ops/gradient_observer.h"
 #include "runnel/ops/joining.h"
+#include "runnel/ops/op_lists.h"
 #include "runnel/ops/reductions.h"
 #include "runnel/ops/selection.h"
 #include "runnel/ops/shapes.h"
@@ -17,6 +18,7 @@ namespace runnel {
 namespace {
 
 using Conversion = GradientReport::Conversion;
+using internal::is_op;
 using internal::kWhile;
 
 // Costs.
@@ -79,6 +81,11 @@ std::vector<Output> causes_of(Output value) {
   return causes;
 }
 
+bool only_measures(const Node& node) {
+  const OpList family = internal::shape_ops();
+  return is_op(node, "Shape", family) || is_op(node, "Size", family) || is_op(node, "Rank", family);
+}
+
 // The first op on the way from `x` to the `ys` that lets no gradient through. Taking a shape counts
 // only if nothing else does.
 const Node* find_blocker(const Values& ys, Output x) {
@@ -97,10 +104,9 @@ const Node* find_blocker(const Values& ys, Output x) {
   absl::flat_hash_set<Output> seen;
   for (pending = {x}; !pending.empty(); pending.pop_front()) {
     for (const Output user : users[pending.front()]) {
-      const OpDef& op = *user.node->op;
-      if (op.name == "Shape" || op.name == "Size" || op.name == "Rank") {
+      if (only_measures(*user.node)) {
         measure = user.node;
-      } else if (op.gradient == no_gradient || !is_float(user.type().dtype) ||
+      } else if (user.node->op->gradient == no_gradient || !is_float(user.type().dtype) ||
                  !is_float(x.type().dtype)) {
         return user.node;
       } else if (seen.insert(user).second) {
@@ -194,8 +200,8 @@ std::string fix_without_option(const Conversion& conversion) {
            "in a TensorArray.";
   }
   const Node& node = *conversion.forced_by;
-  if (node.op->name == "ResourceGather" ||
-      (node.op->name == "GatherV2" && node.input(2).as_index() == 0)) {
+  if (is_op(node, "ResourceGather", internal::gather_ops()) ||
+      (is_op(node, "GatherV2", internal::gather_ops()) && node.input(2).as_index() == 0)) {
     return "Gather once: gather(gather(x, a), b) is gather(x, gather(a, b)).";
   }
   std::string fix = op + " is not known to work row by row, so keep_sparse stops there. ";

@@ -8,6 +8,7 @@
 #include "runnel/ops/basic.h"
 #include "runnel/ops/basic_ops.h"
 #include "runnel/ops/gather.h"
+#include "runnel/ops/op_lists.h"
 #include "runnel/ops/shapes.h"
 #include "runnel/ops/unsupported.h"
 #include "runnel/ops/variable_ops.h"
@@ -21,10 +22,19 @@ bool knows_as_much(const Type& type, const Type& old) {
          type.value.has_value() == old.value.has_value();
 }
 
+// Whether its second input holds positions, which its gradient reads only when it runs.
+bool takes_positions(const Node& node) {
+  for (const OpDef* op : {&kArrayGet, &kArrayPut, &kArrayConcat, &kArraySplit, &kArrayResize,
+                          &kArrayAccumulate, &kArrayClear}) {
+    if (node.op == op) return true;
+  }
+  return is_op(node, "GatherV2", gather_ops()) || is_op(node, "GatherNd", gather_ops()) ||
+         is_op(node, "ResourceGather", gather_ops()) || is_op(node, "RaggedGather", ragged_ops());
+}
+
 // Whether a gradient rule may have read this input's value, such as an axis, as it built its nodes.
 bool may_be_built_in(const Node& node, int input) {
-  const bool is_position = input == 1 && (node.op->name.find("Gather") != std::string_view::npos ||
-                                          node.op->name.starts_with("TensorArray"));
+  const bool is_position = input == 1 && takes_positions(node);
   return is_index(node.input(input).dtype) && !is_position && node.blocks.empty() &&
          node.op->gradient != no_gradient;
 }
@@ -177,7 +187,7 @@ class Copier {
     Value result;
     if (node.op == &kReadVariable) {
       result = identity(fed);
-    } else if (node.op->name == "ResourceGather") {
+    } else if (is_op(node, "ResourceGather", gather_ops())) {
       const auto* batch_dims = node.find_attr<int64_t>("batch_dims");
       const int64_t axis = batch_dims != nullptr ? *batch_dims : 0;
       result = gather(fed, Value(copy_of(node.inputs[1])), axis, axis);
@@ -277,8 +287,9 @@ std::unique_ptr<Graph> extract_program(const Graph& graph, const Request& reques
 std::unique_ptr<Graph> pruned(const Graph& program) {
   const Block& top = *program.state().root;
   Request request = {.feeds = {}, .fetches = top.results, .targets = top.targets};
-  for (const Output parameter : top.parameters)
+  for (const Output parameter : top.parameters) {
     request.feeds.push_back({parameter, parameter.type()});
+  }
   return Copier(program, request).take();
 }
 

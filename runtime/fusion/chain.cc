@@ -7,7 +7,6 @@
 #include "runnel/ops/elementwise_op.h"
 #include "runnel/ops/op_lists.h"
 #include "runnel/runtime/passes/plan_ops.h"
-#include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
 namespace {
@@ -118,8 +117,9 @@ Chain::Chain(const std::vector<Node*>& members, const std::vector<Output>& resul
     link.node = member;
     link.role = *row_role(*member);
     link.axis = axis_input(*member);
-    if (link.role == RowRole::map)
+    if (link.role == RowRole::map) {
       link.function = as_elementwise(*member)->select(*member).function;
+    }
     if (link.role == RowRole::sum) link.function = kernels::add_row(member->outputs[0].dtype);
     for (int i = 0; i < member->input_count(); ++i) {
       const int value = number(member->inputs[i]);

@@ -1,6 +1,6 @@
 #include "runnel/runtime/passes/rewriter.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "runnel/control_flow/structure.h"
 
@@ -36,10 +36,6 @@ void Rewriter::update(Output& value) const {
   if (const auto found = replacements_.find(value); found != replacements_.end()) {
     value = found->second;
   }
-}
-
-bool is_op(const Node& node, std::string_view name, OpList family) {
-  return node.op->name == name && std::find(family.begin(), family.end(), node.op) != family.end();
 }
 
 absl::flat_hash_map<Output, int> count_uses(const Graph& program) {

@@ -31,9 +31,6 @@ class Rewriter {
   std::vector<Node*> followers_;
 };
 
-/// Whether the node's op is the one of this name in `family`, and not a user's of the same name.
-bool is_op(const Node& node, std::string_view name, OpList family);
-
 /// How often each value is an op's input, a block's result or saved. Captures do not count.
 absl::flat_hash_map<Output, int> count_uses(const Graph& program);
 

@@ -256,6 +256,24 @@ const OpDef kCube = {.name = "Cube",
                                                square(backward.input(0)));
                          }};
 
+TEST(Session, DoesNotTakeAUsersOpForOneOfTheSameName) {
+  // Its gradient is built for the value of its second input, unlike that of the library's gather.
+  static const OpDef kNamesake = {
+      .name = "GatherV2",
+      .infer = [](const Node& node) -> Types { return {node.input(0).without_content()}; },
+      .compute = [](KernelContext& context) { context.output() = context.take(0); },
+      .gradient =
+          [](Backward& backward) {
+            backward.add(0, backward.grad() * backward.node().input(1).as_index().value_or(0));
+          }};
+  Graph graph;
+  const Value x = graph.placeholder("x", float32, {});
+  const Value factor = graph.constant(3);
+  const Value grad = gradients(add_op(kNamesake, {x.output(), factor.output()}), x)[0];
+  EXPECT_EQ(run(grad, {{x, 1.F}}), Tensor(3.F));
+  EXPECT_TRUE(run_fails(grad, {{x, 1.F}, {factor, 4}}, {"Cannot feed", "built for its value"}));
+}
+
 TEST(GradientChecker, TellsARightRuleFromAWrongOne) {
   Graph graph;
   const Variable v = graph.variable("v", Tensor({0.1, 2.0, 0.5}));
