@@ -16,6 +16,7 @@ struct Warning {
     dense_gradient_of_unknown_shape,
     large_dense_gradient,
     impossible_ctc_label,
+    long_wait_for_queue,
   };
 
   Kind kind;
@@ -33,7 +34,8 @@ void ignore_warning(const Warning& warning);
 /// Throws a FAILED_PRECONDITION `Error`; during a run, that becomes the run's status.
 void throw_warning(const Warning& warning);
 
-/// Collects a graph's warnings, in place of its handlers, for as long as it lives.
+/// Collects a graph's warnings, in place of its handlers, for as long as it lives. The graph must
+/// outlive it. Read the warnings while no run is under way.
 class WarningCapture {
  public:
   explicit WarningCapture(Graph& graph);
