@@ -1,4 +1,5 @@
 // Loops and conds take values singly, in tuples or in vectors. These convert to and from a list.
+// Not part of the API: it is installed because `while_loop` and `cond` are templates.
 #pragma once
 
 #include <array>

@@ -27,7 +27,8 @@ struct RNNResult {
   RNNCell::State state;  // After each item's last step.
 };
 
-/// Runs `cell` over inputs of shape (batch, time, features).
+/// Runs `cell` over inputs of shape (batch, time, features). The cell is called now, to build the
+/// loop, and need not outlive this call.
 RNNResult dynamic_rnn(RNNCell& cell, const Operand& inputs, const RNNOptions& options = {});
 
 /// As `RNNOptions`. The variables go in "SCOPE/fw" and "SCOPE/bw".

@@ -1,3 +1,4 @@
+// Not part of the API. It is installed because `Tensor` counts references inline.
 #pragma once
 
 #include <atomic>

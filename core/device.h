@@ -10,12 +10,10 @@ class ThreadPool;
 }  // namespace internal
 
 /// The memory and threads that a kernel works with. By default, the heap and the calling thread.
+/// The one that a kernel is given may be used from any thread, until the kernel returns.
 class Device {
  public:
   Device() = default;
-  Device(internal::Allocator* allocator, internal::ThreadPool* threads,
-         const internal::Interruption* interruption = nullptr)
-      : allocator_(allocator), threads_(threads), interruption_(interruption) {}
 
   /// A tensor whose numbers are not initialised. Its buffer starts on a cache line.
   Tensor allocate(DType dtype, const Shape& shape) const { return {dtype, shape, allocator_}; }
@@ -38,6 +36,12 @@ class Device {
   void stop_if_interrupted() const {
     if (interruption_ != nullptr) check_interruption();
   }
+
+  // The rest is not part of the API.
+
+  Device(internal::Allocator* allocator, internal::ThreadPool* threads,
+         const internal::Interruption* interruption = nullptr)
+      : allocator_(allocator), threads_(threads), interruption_(interruption) {}
 
   /// A tensor that stands for an object, as for a TensorArray. `construct` is given `bytes` of
   /// memory and must not throw; `finalize` runs when the last copy goes. `data()` is the object.

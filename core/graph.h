@@ -85,6 +85,7 @@ class Graph {
   void on_warning(WarningHandler handler);
   void on_warning(Warning::Kind kind, WarningHandler handler);
 
+  /// Not part of the API.
   internal::GraphState& state() const { return *state_; }
 
  private:

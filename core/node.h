@@ -98,6 +98,8 @@ struct Node {
   Types outputs;
   Effect effect = Effect::pure;
 
+  // The rest is not part of the API.
+
   Graph* graph = nullptr;
   int id = 0;                  // Rises in the order of building, which is the order of running.
   Block* block = nullptr;      // The block that holds this node.

@@ -13,9 +13,11 @@ namespace runnel {
 class Backward;
 class Resources;
 
-/// A kernel's view of one call.
+/// A kernel's view of one call. It and the references that it gives end with that call.
 class KernelContext {
  public:
+  // Not part of the API: the runtime makes each context.
+
   struct Input {
     int slot;
     bool is_last_use;
@@ -24,6 +26,8 @@ class KernelContext {
   KernelContext(const Device& device, Tensor* slots, std::span<const Input> inputs,
                 int first_output)
       : device_(device), slots_(slots), inputs_(inputs), outputs_(slots + first_output) {}
+
+  // For kernels.
 
   const Device& device() const { return device_; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
@@ -50,7 +54,8 @@ class KernelContext {
 /// Computes a node's outputs, and throws `Error` on bad data. Runs may call it concurrently.
 using Kernel = std::function<void(KernelContext&)>;
 
-/// The definition of an op: a constant that its builder names and its nodes point to.
+/// The definition of an op: a constant that its builder names and its nodes point to. It must
+/// outlive the graphs that use it.
 struct OpDef {
   /// TensorFlow's name for the op, where it has one.
   std::string_view name;
@@ -68,7 +73,8 @@ struct OpDef {
   /// differentiating through the op is an error; `no_gradient` lets nothing through.
   void (*gradient)(Backward&) = nullptr;
 
-  /// For control flow: the values that an output comes from, in place of all the node's inputs.
+  /// Not part of the API. For control flow: the values that an output comes from, in place of all
+  /// the node's inputs.
   std::vector<Output> (*sources)(Output) = nullptr;
 };
 

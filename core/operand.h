@@ -46,7 +46,7 @@ class Operand {
   DType dtype() const;
   Shape shape() const;
 
-  // For the code that adds nodes.
+  // The rest is for the code that adds nodes, and not part of the API.
 
   bool is_literal() const { return content_ == Content::literal; }
   bool is_raw() const { return content_ == Content::raw; }

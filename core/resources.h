@@ -16,6 +16,7 @@ struct Node;
 /// threads; each piece of state guards itself.
 class Resources {
  public:
+  /// Not part of the API: a session makes its own, and gives it to `OpDef::bind`.
   explicit Resources(WarningHandler on_warning) : on_warning_(std::move(on_warning)) {}
 
   /// The `State` of this name, default-constructed at first. It lives as long as the session.

@@ -144,6 +144,9 @@ class Tensor {
   bool is_sole_owner() const {
     return fields_.buffer == nullptr || (fields_.buffer->is_unique() && !fields_.buffer->borrowed);
   }
+
+  // The rest is not part of the API.
+
   /// Whether the elements are the user's memory, which must not be kept.
   bool is_borrowed() const { return fields_.buffer != nullptr && fields_.buffer->borrowed; }
   /// Lets go of the elements, leaving no value.

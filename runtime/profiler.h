@@ -33,7 +33,7 @@ struct ProfilerOptions {
 
 /// Adds up time and bytes over the runs of the sessions that have it in their `SessionOptions`.
 /// Such a session runs its loops one at a time, so that each cost has one owner. Safe to share
-/// between threads.
+/// between threads. It must outlive those sessions.
 class Profiler {
  public:
   explicit Profiler(ProfilerOptions options = {});
@@ -51,6 +51,7 @@ class Profiler {
   /// Forgets the runs so far, such as one that warmed the session up.
   void clear();
 
+  /// Not part of the API.
   internal::Measurements& measurements() const { return *measurements_; }
 
  private:
