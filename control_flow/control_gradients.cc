@@ -216,8 +216,9 @@ void if_gradient(Backward& backward) {
   }
 
   Node& node = *add_if(state, forward.inputs[0], mirrors[0], mirrors[1], "If");
-  for (int k = 0; k < std::ssize(summed); ++k)
+  for (int k = 0; k < std::ssize(summed); ++k) {
     backward.sweep().add(summed[k], Value(node.output(k)));
+  }
   for (BlockGradient& gradient : gradients) gradient.pass_slices_out();
 }
 

@@ -136,14 +136,14 @@ std::vector<Value> build(Graph& graph, const std::vector<Operand>& initial,
 }  // namespace
 
 std::vector<Value> build_while(
-    Graph* graph, const std::vector<Operand>& initial,
+    const std::vector<Operand>& initial,
     const std::function<Operand(const std::vector<Value>&)>& condition,
     const std::function<std::vector<Operand>(const std::vector<Value>&)>& body,
     const WhileOptions& options, SourceLine line) {
   return blaming(kName, line, [&] {
-    Graph& home = graph != nullptr ? *graph : find_graph(initial, options);
-    home.state().set_line(line);
-    return build(home, initial, condition, body, options);
+    Graph& graph = find_graph(initial, options);
+    graph.state().set_line(line);
+    return build(graph, initial, condition, body, options);
   });
 }
 

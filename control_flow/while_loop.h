@@ -25,7 +25,7 @@ namespace internal {
 
 /// `while_loop` on flat lists.
 std::vector<Value> build_while(
-    Graph* graph, const std::vector<Operand>& initial,
+    const std::vector<Operand>& initial,
     const std::function<Operand(const std::vector<Value>&)>& condition,
     const std::function<std::vector<Operand>(const std::vector<Value>&)>& body,
     const WhileOptions& options, SourceLine line);
@@ -58,7 +58,7 @@ auto while_loop(const Condition& condition, const Body& body, const Pack& initia
   return internal::rebuilt(
       initial,
       internal::build_while(
-          nullptr, internal::flattened(initial),
+          internal::flattened(initial),
           [&](const std::vector<Value>& variables) { return call(condition, variables).at(0); },
           [&](const std::vector<Value>& variables) { return call(body, variables); }, options,
           line));

@@ -42,8 +42,9 @@ int64_t Shape::num_elements() const {
 }
 
 int Shape::axis_index(int64_t axis) const {
-  if (axis < -rank_ || axis >= rank_)
+  if (axis < -rank_ || axis >= rank_) {
     fail("Axis ", axis, " is out of range for shape ", *this, ".");
+  }
   return static_cast<int>(axis < 0 ? axis + rank_ : axis);
 }
 
@@ -98,8 +99,9 @@ Shape Shape::join(const Shape& other) const {
 
 Shape Shape::with_rank(int rank, const char* what) const {
   if (!has_rank()) return of_rank(rank);
-  if (rank_ != rank)
+  if (rank_ != rank) {
     fail("Expected ", what, " to have rank ", rank, ", but got shape ", *this, ".");
+  }
   return *this;
 }
 

@@ -24,8 +24,9 @@ Liveness::Liveness(const Graph& graph, const Request& request)
 void Liveness::need(Output value) {
   if (fed_.contains(value)) return;
   need(value.node);
-  if (value.node->op->sources != nullptr && outputs_.insert(value).second)
+  if (value.node->op->sources != nullptr && outputs_.insert(value).second) {
     pending_.push_back(value);
+  }
 }
 
 void Liveness::need(const Node* node) {

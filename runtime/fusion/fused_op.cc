@@ -71,8 +71,7 @@ void run_now(const RowLayout& layout, KernelContext& context) {
     return layout.has_products ? layout.rows * i / tiles : std::min(i * tile, layout.rows);
   };
   device.parallel_for(tiles, tile * layout.cost_of_row, [&](int64_t first, int64_t last) {
-    // The margin keeps a tiny block from being stored inside the tensor,
-    // unaligned.
+    // The margin keeps a tiny block from being stored inside the tensor, unaligned.
     Tensor scratch = device.allocate(uint8, {layout.scratch_bytes + 2});
     compute_rows(layout, tensors.data(), start_of(first), start_of(last), scratch.mutable_data());
   });
@@ -110,8 +109,9 @@ Kernel bind_fused(const Node& node, Resources& resources) {
       if (tape != nullptr) tape->play(context.device());
       return run_one_by_one(chain, kernels, context);
     }
-    if (tape == nullptr || !run_later(memo, context, *tape))
+    if (tape == nullptr || !run_later(memo, context, *tape)) {
       run_now(held<RowLayout>(memo), context);
+    }
   };
 }
 

@@ -30,8 +30,9 @@ bool only_passes_on(const Node& node) {
 }
 
 std::optional<std::vector<Tensor>> known_outputs(const Node& node) {
-  if (node.effect != Effect::pure || node.op == &kConst || node.outputs.empty())
+  if (node.effect != Effect::pure || node.op == &kConst || node.outputs.empty()) {
     return std::nullopt;
+  }
   std::vector<Tensor> values;
   for (const Type& type : node.outputs) {
     if (type.value.has_value()) values.push_back(type.value);

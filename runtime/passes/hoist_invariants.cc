@@ -21,8 +21,9 @@ std::pair<std::vector<Node*>, int> invariants_first(Block& block, Invariants& in
   const auto count = static_cast<int>(rest - nodes.begin());
   // Only a constant is invariant while it waits for something, which must then run by itself.
   for (int i = 0; i < count; ++i) {
-    for (Node* before : std::exchange(nodes[i]->control_inputs, {}))
+    for (Node* before : std::exchange(nodes[i]->control_inputs, {})) {
       block.targets.push_back(before);
+    }
   }
   return {std::move(nodes), count};
 }

@@ -210,8 +210,9 @@ class RegisterProgram {
       } else if (node->op != &kParameter) {
         Instruction instruction = {
             as_elementwise(*node)->select(*node).function, {}, register_of(node->output()), node};
-        for (int i = 0; i < node->input_count(); ++i)
+        for (int i = 0; i < node->input_count(); ++i) {
           instruction.operands[i] = register_of(node->inputs[i]);
+        }
         code_.push_back(instruction);
       }
     }

@@ -113,8 +113,9 @@ class Skipper {
       // Leaving a node out would drop what it waits for.
       const auto waits = [](Output input) { return !input.node->control_inputs.empty(); };
       if (!node.control_inputs.empty() ||
-          std::any_of(node.inputs.begin(), node.inputs.end(), waits))
+          std::any_of(node.inputs.begin(), node.inputs.end(), waits)) {
         return;
+      }
       has_changed_ |= skip_measured(node) || skip_reversal(node) || skip_repeated_row(node) ||
                       skip_repeated_number(node) || skip_joined_slices(node);
       has_changed_ |= skip_unused(node);

@@ -60,8 +60,9 @@ class Summer {
 
   static bool is_term(const Node& node, const Shape& sum) {
     if (node.outputs[0].shape != sum) return false;
-    if (node.op == &kMatMul)
+    if (node.op == &kMatMul) {
       return node.attr<bool>("transpose_a") && !node.attr<bool>("transpose_b");
+    }
     return node.op == &kSumToShape && sum.rank() == 1 && node.input(0).shape.rank() == 2 &&
            node.input(0).shape[1] == sum[0];
   }
@@ -133,6 +134,8 @@ void add_product(KernelContext& context) {
 
 const OpDef kAddProduct = {.name = "MatMul", .compute = add_product};
 
-bool sum_products(Graph& program) { return program.state().blocks.size() > 1 && Summer(program).run(); }
+bool sum_products(Graph& program) {
+  return program.state().blocks.size() > 1 && Summer(program).run();
+}
 
 }  // namespace runnel::internal

@@ -102,8 +102,9 @@ class Tuner {
     }
     Output& packed = packed_[{b, transposed, block}];
     if (packed.node != nullptr) return packed;
-    if (block == state_.root)
+    if (block == state_.root) {
       return packed = constant(kernels::pack_right_operand({}, b.type().value, transposed));
+    }
     state_.line = product.line;
     return packed = add_early(block, [&] {
              return state_.add_node(kPack, {b}, {{"transpose_b", transposed}})->output();
