@@ -51,8 +51,9 @@ Rows rows_of(const Data& decoded) {
 Tensor logits_of(const Frames& frames, double shift = 0) {
   std::vector<double> logits;
   for (size_t t = 0; t < frames.size(); ++t) {
-    for (const double probability : frames[t])
+    for (const double probability : frames[t]) {
       logits.push_back(std::log(probability) + shift * (t + 1));
+    }
   }
   return {logits, {std::ssize(frames), 1, std::ssize(frames[0])}};
 }
@@ -310,6 +311,12 @@ TEST(CtcBeamSearch, GivesTensorFlowsValues) {
   expect_paths(three, {.width = 1}, {{{0}, .416}});
 }
 
+// TensorFlow gives 0.4 for the first, and does not find the second's {0, 1}.
+TEST(CtcBeamSearch, LosesNothingWhereTheBlankIsImpossible) {
+  expect_paths(logits_of({{.4, 0, .6}, {1, 0, 0}}), {.width = 4}, {{{0}, 1}});
+  expect_paths(logits_of({{.4, 0, .6}, {0, 1, 0}}), {.width = 4}, {{{1}, .6}, {{0, 1}, .4}});
+}
+
 TEST(CtcBeamSearch, TheTextbookOptionFindsAPathThatTensorFlowLoses) {
   Inputs in;
   const Value logits = in.add(logits_of({{.65, .05, .3}, {.8, .05, .15}}));
@@ -397,8 +404,9 @@ TEST(Ctc, MovingTheBlankToTheFrontShiftsLabelsByOne) {
                    in.feeds);
   };
   const Results last = results_with(3, {0, 2, 1});
-  for (std::vector<double>& frame : frames)
+  for (std::vector<double>& frame : frames) {
     std::rotate(frame.begin(), frame.end() - 1, frame.end());
+  }
   for (const int64_t blank : {0, -4}) {
     const Results first = results_with(blank, {1, 3, 2, 0});
     EXPECT_TRUE(is_near(first[0].tensor(), last[0].tensor()));
