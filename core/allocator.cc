@@ -82,14 +82,35 @@ void Buffer::destroy() {
 
 Allocator::Allocator() : max_bytes_(machine_bytes()) {}
 
+void Allocator::check_limit(int64_t bytes) const {
+  if (live_bytes_ + bytes <= max_bytes_) return;
+  fail_with(absl::StatusCode::kResourceExhausted, "Out of memory: cannot allocate ", bytes,
+            " bytes, as the run holds ", std::max<int64_t>(live_bytes_, 0), " and its limit is ",
+            max_bytes_, ".");
+}
+
+void Allocator::count(int64_t bytes) {
+  live_bytes_ += bytes;
+  usage_.allocated_bytes += bytes;
+  usage_.peak_bytes = std::max(usage_.peak_bytes, live_bytes_);
+}
+
+void Allocator::require_room(double bytes) {
+  const std::lock_guard guard(lock_);
+  check_limit(static_cast<int64_t>(std::min(bytes, 0x1p62)));
+}
+
+void Allocator::count_text(Buffer& buffer, int64_t bytes) {
+  const std::lock_guard guard(lock_);
+  check_limit(bytes);
+  count(bytes);
+  buffer.text_bytes = bytes;
+}
+
 Buffer* Allocator::allocate(size_t bytes) {
   const Fit fit = size_class_of(bytes);
   std::unique_lock guard(lock_);
-  if (live_bytes_ + static_cast<int64_t>(bytes) > max_bytes_) {
-    fail_with(absl::StatusCode::kResourceExhausted, "Out of memory: cannot allocate ", bytes,
-              " bytes, as the run holds ", std::max<int64_t>(live_bytes_, 0), " and its limit is ",
-              max_bytes_, ".");
-  }
+  check_limit(static_cast<int64_t>(bytes));
   SizeClass& size_class = classes_[fit.index];
   size_class.last_run = run_;
   void* block = size_class.free;
@@ -102,9 +123,7 @@ Buffer* Allocator::allocate(size_t bytes) {
     guard.lock();
   }
   ++live_blocks_;
-  live_bytes_ += static_cast<int64_t>(bytes);
-  usage_.allocated_bytes += static_cast<int64_t>(bytes);
-  usage_.peak_bytes = std::max(usage_.peak_bytes, live_bytes_);
+  count(static_cast<int64_t>(bytes));
   guard.unlock();
 
   auto* buffer = new (block) Buffer;
@@ -119,7 +138,7 @@ void Allocator::recycle(Buffer* buffer) {
   ASAN_POISON_MEMORY_REGION(buffer->data(), buffer->bytes);
   std::unique_lock guard(lock_);
   --live_blocks_;
-  live_bytes_ -= static_cast<int64_t>(buffer->bytes);
+  live_bytes_ -= static_cast<int64_t>(buffer->bytes) + std::max<int64_t>(buffer->text_bytes, 0);
   if (!closed_) {
     SizeClass& size_class = classes_[size_class_of(buffer->bytes).index];
     buffer->next_free = size_class.free;

@@ -43,6 +43,10 @@ class Allocator {
 
   Buffer* allocate(size_t bytes);
   void recycle(Buffer* buffer);
+  /// Throws unless the run could hold this much more.
+  void require_room(double bytes);
+  /// Counts the text of a block's strings as the run's, until the block is recycled.
+  void count_text(Buffer& buffer, int64_t bytes);
 
   /// An allocator for work that runs beside this one's, so that two threads do not fight over one
   /// lock. Its peak is added to this one's. Call it from the run's own thread. A run with a limit
@@ -65,6 +69,9 @@ class Allocator {
   Allocator();
   void close();
   void free_classes_unused_since(int64_t run);
+  // The caller of these two holds the lock.
+  void check_limit(int64_t bytes) const;
+  void count(int64_t bytes);
 
   SpinLock lock_;
   std::array<SizeClass, 256> classes_;

@@ -26,7 +26,8 @@ struct alignas(64) Buffer {
   Allocator* allocator = nullptr;
   void (*finalize)(Buffer&) = nullptr;  // Destroys the objects that the block holds.
   Buffer* next_free = nullptr;
-  bool borrowed = false;  // Stands for the user's memory, which is never written or kept.
+  int64_t text_bytes = -1;  // Of the strings that it holds, once its allocator has counted them.
+  bool borrowed = false;    // Stands for the user's memory, which is never written or kept.
 
  private:
   void destroy();

@@ -1,5 +1,6 @@
 #include "runnel/core/device.h"
 
+#include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/interruption.h"
 #include "runnel/core/thread_pool.h"
@@ -45,6 +46,19 @@ void Device::parallel_for(int64_t count, int64_t cost,
   };
   if (threads_ != nullptr) return threads_->run(tiles, run_tile);
   for (int64_t tile = 0; tile < tiles; ++tile) run_tile(tile);
+}
+
+void Device::require_room_for_text(double bytes) const {
+  if (bytes > 0 && allocator_ != nullptr) allocator_->require_room(bytes);
+}
+
+void Device::count_text(const Tensor& tensor) const {
+  internal::Buffer* buffer = tensor.fields_.buffer;
+  if (tensor.dtype() != string || buffer == nullptr || allocator_ == nullptr ||
+      buffer->allocator != allocator_ || !buffer->is_unique() || buffer->text_bytes >= 0) {
+    return;
+  }
+  allocator_->count_text(*buffer, static_cast<int64_t>(text_bytes(tensor)));
 }
 
 void Device::check_interruption() const { interruption_->check(); }

@@ -43,6 +43,12 @@ class Device {
          const internal::Interruption* interruption = nullptr)
       : allocator_(allocator), threads_(threads), interruption_(interruption) {}
 
+  /// Throws unless the run has room for this much more text. A kernel that may copy one string many
+  /// times asks first, as the text of its outputs is counted only once it has returned.
+  void require_room_for_text(double bytes) const;
+  /// Counts the text of new strings as the run's memory. The executor does so for each output.
+  void count_text(const Tensor& tensor) const;
+
   /// A tensor that stands for an object, as for a TensorArray. `construct` is given `bytes` of
   /// memory and must not throw; `finalize` runs when the last copy goes. `data()` is the object.
   Tensor hold(size_t bytes, absl::FunctionRef<void(void*)> construct,

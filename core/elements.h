@@ -22,6 +22,15 @@ inline void copy_elements(const Tensor& from, int64_t from_offset, Tensor& to, i
   }
 }
 
+/// The total length of `count` strings from `offset` on, unchecked. It is 0 for any other type.
+inline double text_bytes(const Tensor& tensor, int64_t offset, int64_t count) {
+  if (tensor.dtype() != string) return 0;
+  size_t bytes = 0;
+  for (int64_t i = 0; i < count; ++i) bytes += tensor.data<std::string>()[offset + i].size();
+  return static_cast<double>(bytes);
+}
+inline double text_bytes(const Tensor& tensor) { return text_bytes(tensor, 0, tensor.size()); }
+
 /// Element `i` of an int32 or int64 tensor, unchecked.
 inline int64_t index_at(const Tensor& indices, int64_t i) {
   return indices.dtype() == int32 ? indices.data<int32_t>()[i] : indices.data<int64_t>()[i];

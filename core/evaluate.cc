@@ -23,11 +23,16 @@ bool is_worth_tracking(const Type& type) {
 }  // namespace
 
 Kernel bind_kernel(const Node& node, Resources& resources) {
-  if (node.op->bind != nullptr) return node.op->bind(node, resources);
-  return node.op->compute;
+  Kernel kernel = node.op->bind != nullptr ? node.op->bind(node, resources) : node.op->compute;
+  const auto is_text = [](const Type& type) { return type.dtype == string; };
+  if (!kernel || std::none_of(node.outputs.begin(), node.outputs.end(), is_text)) return kernel;
+  return [kernel = std::move(kernel), outputs = node.output_count()](KernelContext& context) {
+    kernel(context);
+    for (int i = 0; i < outputs; ++i) context.device().count_text(context.output(i));
+  };
 }
 
-std::optional<std::vector<Tensor>> evaluate(const Node& node) {
+std::optional<std::vector<Tensor>> evaluate(const Node& node, const Device& device) {
   const auto is_known = [](Output input) { return input.type().value.has_value(); };
   const auto is_dense = [](const Type& type) { return type.array_depth == 0 && !type.is_resource; };
   if (node.effect != Effect::pure || (node.op->bind == nullptr && node.op->compute == nullptr) ||
@@ -43,7 +48,6 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node) {
   }
   try {
     Resources resources(throw_warning);
-    const Device device;
     const FlushDenormals flush;
     KernelContext context(device, slots.data(), inputs, 0);
     bind_kernel(node, resources)(context);

@@ -80,6 +80,11 @@ Tensor Array::gather(const Device& device, const Tensor& indices, const Shape& e
          "fully known. Give the array an element_shape.");
   }
   Tensor stacked = device.allocate(rules_.dtype, Shape{indices.size()} + shape);
+  double text = 0;
+  for (int64_t i = 0; rules_.dtype == string && i < indices.size(); ++i) {
+    if (const Tensor* element = find(index_at(indices, i))) text += text_bytes(*element);
+  }
+  device.require_room_for_text(text);
   const int64_t width = shape.num_elements();
   device.parallel_for(indices.size(), width, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
@@ -104,7 +109,9 @@ Tensor Array::concat(const Device& device, const Shape& expected, Tensor& length
     require_shape(i, shape, Shape{unknown} + row);
     row = shape.slice(1);
     lengths.mutable_data<int64_t>()[i] = shape[0];
-    starts.mutable_data<int64_t>()[i] = std::exchange(rows, rows + shape[0]);
+    starts.mutable_data<int64_t>()[i] = rows;
+    if (__builtin_add_overflow(rows, shape[0], &rows))
+      fail("The elements have too many rows to concatenate.");
   }
   if (size() == 1 && find(0) != nullptr) return elements_[0];
   if (row = row.merge(rules_.element_shape.slice(1)); !row.is_known()) {
@@ -112,6 +119,9 @@ Tensor Array::concat(const Device& device, const Shape& expected, Tensor& length
          "fully known. Give the array an element_shape.");
   }
   Tensor joined = device.allocate(rules_.dtype, Shape{rows} + row);
+  double text = 0;
+  for (int64_t i = 0; rules_.dtype == string && i < size(); ++i) text += text_bytes(elements_[i]);
+  device.require_room_for_text(text);
   const int64_t width = row.num_elements();
   const int64_t cost = joined.size() / std::max<int64_t>(size(), 1);
   device.parallel_for(size(), cost, [&](int64_t first, int64_t last) {

@@ -1,5 +1,6 @@
 #include "runnel/kernels/broadcast.h"
 
+#include "runnel/core/elements.h"
 #include "runnel/core/error.h"
 #include "runnel/kernels/reduce.h"
 #include "runnel/kernels/repeater.h"
@@ -41,6 +42,8 @@ Tensor broadcast_to(const Device& device, Tensor x, const Shape& shape) {
   require_repeats_to(x.shape(), shape);
   if (x.size() == shape.num_elements()) return std::move(x).reshaped(shape);
   Tensor result = device.allocate(x.dtype(), shape);
+  const int64_t repeats = result.size() / std::max<int64_t>(x.size(), 1);
+  device.require_room_for_text(text_bytes(x) * static_cast<double>(repeats));
   device.parallel_for(result.size(), 1, [&](int64_t first, int64_t last) {
     Repeater(x, shape).copy(first, last - first,
                             result.mutable_data() + first * size_of(x.dtype()));

@@ -87,6 +87,15 @@ Tensor gather(const Device& device, const Tensor& params, const Tensor& indices,
   const int64_t items = batch == 0 ? 1 : indices.shape().slice(0, batch).num_elements();
   const int64_t count = indices.size() / items;
   const int64_t tables_in_item = from.outer / items;
+  if (params.dtype() == string) {
+    double bytes = 0;
+    for (int64_t row = 0; row < from.outer * count; ++row) {
+      const int64_t table = row / count;
+      const int64_t index = index_at(indices, table / tables_in_item * count + row % count);
+      bytes += text_bytes(params, (table * from.size + index) * from.inner, from.inner);
+    }
+    device.require_room_for_text(bytes);
+  }
   device.parallel_for(from.outer * count, from.inner + 4, [&](int64_t first, int64_t last) {
     for (int64_t row = first; row < last;) {
       const int64_t table = row / count;

@@ -68,6 +68,11 @@ void scatter(const Device& device, Tensor& table, const Tensor& indices, const T
   const int64_t width = row_shape.num_elements();
   const auto row_bytes = static_cast<int64_t>(width * size_of(table.dtype()));
   if (width == 0) return;
+  if (rows.rank() == 0) {
+    const double copies = static_cast<double>(indices.size()) * static_cast<double>(width);
+    device.require_room_for_text(text_bytes(rows) *
+                                 std::min(copies, static_cast<double>(table.size())));
+  }
 
   // Each part of the work has its own rows of the table, and takes the indices in order. So the
   // result is that of one thread.

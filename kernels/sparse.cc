@@ -201,6 +201,7 @@ FilledRows sparse_fill_empty_rows(const Device& device, const SparseTensor& x,
     was_empty.mutable_data<bool>()[row] = by_row[row].empty();
     count += by_row[row].empty();
   }
+  device.require_room_for_text(text_bytes(default_value) * static_cast<double>(count - given));
   const int rank = shape.rank();
   Tensor indices = device.zeros(int64, {count, rank});
   Tensor values = device.allocate(x.values().dtype(), {count});

@@ -1,5 +1,6 @@
 #include "runnel/ops/gather.h"
 
+#include "runnel/core/elements.h"
 #include "runnel/kernels/broadcast.h"
 #include "runnel/kernels/gather.h"
 #include "runnel/kernels/strided.h"
@@ -185,6 +186,8 @@ const OpDef kOneHot = {
         const Tensor& indices = context.input(0);
         const Shape shape = one_hot_shape(context, axis);
         const kernels::Around around(shape, one_hot_axis(indices.shape(), axis));
+        device.require_room_for_text(text_bytes(context.input(2)) *
+                                     static_cast<double>(indices.size()));
         Tensor result = device.own(kernels::broadcast_to(device, context.input(3), shape));
         for (int64_t i = 0; i < indices.size(); ++i) {
           const int64_t hot =

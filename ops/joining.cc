@@ -1,5 +1,6 @@
 #include "runnel/ops/joining.h"
 
+#include "runnel/core/elements.h"
 #include "runnel/kernels/strided.h"
 #include "runnel/ops/add_op.h"
 #include "runnel/ops/arguments.h"
@@ -25,6 +26,11 @@ constexpr int64_t kMostForOneThread = 4096;  // Elements, for a plain copy.
 
 void join(KernelContext& context, int count, const Shape& shape, int axis) {
   Tensor result = context.device().allocate(context.input(0).dtype(), shape);
+  if (result.dtype() == string) {
+    double text = 0;
+    for (int i = 0; i < count; ++i) text += text_bytes(context.input(i));
+    context.device().require_room_for_text(text);
+  }
   const kernels::Around whole(shape, axis);
   int64_t column = 0;
   for (int i = 0; i < count && result.size() > 0; ++i) {

@@ -128,6 +128,8 @@ class CsvDecoder {
         c.output(column).become_number(fallback.dtype());
       } else {
         c.output(column) = c.device().allocate(fallback.dtype(), records.shape());
+        c.device().require_room_for_text(text_bytes(fallback) *
+                                         static_cast<double>(records.size()));
       }
     }
     for (int64_t i = 0; i < records.size(); ++i) decode(c, i);

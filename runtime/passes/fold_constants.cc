@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "runnel/core/allocator.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/basic_ops.h"
 #include "runnel/runtime/passes/passes.h"
@@ -10,6 +11,16 @@ namespace {
 
 // A plan keeps its constants for good, so a result may be large only if its inputs were.
 constexpr int64_t kMostNewElements = 16384;
+
+// All the results together may take this much, and a few times what the constants do. What does not
+// fit is left to the runs, which have their own limits.
+int64_t budget_for(const Graph& program) {
+  int64_t bytes = int64_t{64} << 20;
+  for (const Node& node : program.state().nodes) {
+    if (node.op == &kConst) bytes += 4 * static_cast<int64_t>(node.outputs[0].value.byte_size());
+  }
+  return bytes;
+}
 
 bool is_small_enough(const Node& node) {
   int64_t room = kMostNewElements;
@@ -29,7 +40,7 @@ bool only_passes_on(const Node& node) {
   return node.input(0).shape.refines(node.attr<Shape>("shape"));
 }
 
-std::optional<std::vector<Tensor>> known_outputs(const Node& node) {
+std::optional<std::vector<Tensor>> known_outputs(const Node& node, const Device& device) {
   if (node.effect != Effect::pure || node.op == &kConst || node.outputs.empty()) {
     return std::nullopt;
   }
@@ -38,12 +49,15 @@ std::optional<std::vector<Tensor>> known_outputs(const Node& node) {
     if (type.value.has_value()) values.push_back(type.value);
   }
   if (values.size() == node.outputs.size()) return values;
-  return is_small_enough(node) ? evaluate(node) : std::nullopt;
+  return is_small_enough(node) ? evaluate(node, device) : std::nullopt;
 }
 
 }  // namespace
 
 bool fold_constants(Graph& program) {
+  const Allocator::Handle allocator = Allocator::create();
+  allocator->begin_run(budget_for(program));
+  const Device device(allocator.get(), nullptr);
   Rewriter rewriter(program);
   rewriter.walk([&](Node& node) {
     // What a node waits for still has to run.
@@ -54,7 +68,7 @@ bool fold_constants(Graph& program) {
     if (only_passes_on(node)) {
       rewriter.replace(node.output(), node.inputs[0]);
       keep_control_inputs();
-    } else if (const std::optional<std::vector<Tensor>> values = known_outputs(node)) {
+    } else if (const std::optional<std::vector<Tensor>> values = known_outputs(node, device)) {
       for (int i = 0; i < node.output_count(); ++i) {
         rewriter.replace(node.output(i), program.constant((*values)[i]).output());
       }
