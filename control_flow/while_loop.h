@@ -31,11 +31,11 @@ std::vector<Value> build_while(
     const WhileOptions& options, SourceLine line);
 
 template <class Function, class Pack>
-auto call_with(const Function& function, Pack pack) {
+auto call_with(const Function& function, Pack&& pack) {
   if constexpr (TupleLike<Pack>) {
-    return std::apply(function, std::move(pack));
+    return std::apply(function, std::forward<Pack>(pack));
   } else {
-    return function(std::move(pack));
+    return function(std::forward<Pack>(pack));
   }
 }
 

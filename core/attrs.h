@@ -23,7 +23,7 @@ struct Attr {
     } else if constexpr (std::is_floating_point_v<T>) {
       content = static_cast<double>(value);
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
-      content = std::string(value);
+      content = std::string(std::move(value));
     } else {
       content = std::move(value);
     }

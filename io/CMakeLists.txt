@@ -30,7 +30,7 @@ target_precompile_headers(runnel_io PRIVATE
   <deque> <filesystem> <functional> <map> <mutex> <optional> <span> <variant>
   <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <absl/functional/function_ref.h>
   <absl/status/statusor.h> <absl/strings/str_cat.h> <google/protobuf/generated_message_reflection.h>
-  <google/protobuf/map_entry.h> <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)
+  <google/protobuf/map_field.h> <google/protobuf/message.h>)
 
 runnel_layer(runnel_io
   checkpoint.h
