@@ -58,6 +58,8 @@ class Device {
   Device with_allocator(internal::Allocator* other) const {
     return {other, threads_, interruption_};
   }
+  /// For a write that must not stop halfway.
+  Device without_interruption() const { return {allocator_, threads_}; }
   Device without_threads() const { return {allocator_, nullptr, interruption_}; }
 
  private:

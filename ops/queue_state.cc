@@ -19,8 +19,6 @@ constexpr std::chrono::milliseconds kPollTime(4);
 constexpr std::chrono::milliseconds kTimeToFail(250);
 constexpr std::chrono::seconds kTimeToWarn(5);
 
-constexpr auto kLongWaitForQueue = static_cast<Warning::Kind>(3);
-
 // Leaves the core to its other hardware thread for a moment.
 void relax() {
 #if defined(__x86_64__)
@@ -208,7 +206,7 @@ void QueueState::wait(Lock& lock, const Device& device, Side side,
     lock.unlock();
     const absl::Cleanup relock = [&] { lock.lock(); };
     device.stop_if_interrupted();
-    if (warns) resources_.warn(*spec_.handle, kLongWaitForQueue, warning);
+    if (warns) resources_.warn(*spec_.handle, Warning::Kind::long_wait_for_queue, warning);
   }
 }
 

@@ -85,7 +85,7 @@ class UpdateKernel {
       return std::pair(tensor.dtype(), tensor.shape());
     });
 
-    const Device& device = context.device();
+    const Device device = context.device().without_interruption();
     Update update = update_;
     for (int i = 0; i < layout_.targets; ++i) update.targets[i] = &states_[i]->write(device);
     for (int i = 0; i < layout_.settings; ++i) {

@@ -114,9 +114,9 @@ Kernel bind_update(const Node& node, Resources& resources) {
     const std::lock_guard guard(state.mutex);
     require_fit(state.read().shape(), delta.shape());
     Tensor& value = state.write(context.device());
-    // Not moved, or an interrupted run would leave the variable with no value.
-    Tensor table = value.reshaped({1, delta.size()});
-    kernels::scatter_rows(context.device(), table, 0, delta.reshaped({delta.size()}), how);
+    Tensor table = std::move(value).reshaped({1, delta.size()});
+    kernels::scatter_rows(context.device().without_interruption(), table, 0,
+                          delta.reshaped({delta.size()}), how);
     value = std::move(table).reshaped(delta.shape());
   };
 }
@@ -136,8 +136,8 @@ template <Scatter how>
 Kernel bind_scatter(const Node& node, Resources& resources) {
   return [&state = VariableState::of(node, 0, resources)](KernelContext& context) {
     const std::lock_guard guard(state.mutex);
-    kernels::scatter_rows(context.device(), state.write(context.device()), context.input(1),
-                          context.input(2), how);
+    kernels::scatter_rows(context.device().without_interruption(), state.write(context.device()),
+                          context.input(1), context.input(2), how);
   };
 }
 

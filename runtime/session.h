@@ -44,7 +44,8 @@ struct SessionOptions {
   Profiler* profiler = nullptr;
 };
 
-/// Limits on one run. It stops within a few milliseconds, inside a loop or a queue's wait too.
+/// Limits on one run. It stops within a few milliseconds, inside a loop or a queue's wait too,
+/// but never in the middle of a write to a variable.
 struct RunOptions {
   /// Past it, the run ends with DEADLINE_EXCEEDED.
   std::optional<std::chrono::duration<double>> timeout = {};

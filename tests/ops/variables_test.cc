@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 
@@ -91,6 +93,26 @@ TEST(Variables, RefuseValuesThatDoNotFit) {
   EXPECT_TRUE(run_fails(assign(v, three), inputs.feeds, {"(2,)", "(3,)"}));
   EXPECT_TRUE(run_fails(assign_add(v, three), inputs.feeds, {"(2,)", "(3,)"}));
   EXPECT_TRUE(run_fails(scatter_update(v, {2}, {1.0}), {}, {"2", "[0, 2)"}));
+}
+
+TEST(Variables, ACancelledRunLeavesNoneHalfWritten) {
+  Graph graph;
+  const Variable v = graph.variable("v", {1 << 18}, zeros_initializer());
+  const Value step = GradientDescentOptimizer(1).apply_gradients({{graph.ones({1 << 18}), v}});
+  Session session(graph, {.threads = 1});
+  ASSERT_TRUE(session.run(v.initializer()).ok());
+  absl::Status status = absl::CancelledError();
+  for (int patience = 0; absl::IsCancelled(status); ++patience) {
+    // The pause makes the run ask at its every chance.
+    const auto is_cancelled = [asked = 0, patience]() mutable {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      return asked++ >= patience;
+    };
+    status = session.run(step, {}, {.is_cancelled = is_cancelled}).status();
+    const Results ends = session.run({reduce_min(v), reduce_max(v)}).value();
+    ASSERT_EQ(ends[0].tensor(), ends[1].tensor());
+  }
+  EXPECT_TRUE(status.ok());
 }
 
 TEST(Variables, CanBeFedButThenNotWritten) {
