@@ -42,11 +42,8 @@ endif()
 if(RUNNEL_BUILD_COMMAND)
   find_package(CLI11 QUIET)
   find_package(nlohmann_json QUIET)
-  if(TARGET runnel_io)
-    set(has_io TRUE)
-  endif()
   runnel_optional(tools "the runnel command"
-    has_io runnel::io CLI11_FOUND CLI11 nlohmann_json_FOUND nlohmann-json)
+    runnel_io runnel::io CLI11_FOUND CLI11 nlohmann_json_FOUND nlohmann-json)
 endif()
 
 if(TARGET runnel_command)
