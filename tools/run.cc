@@ -1,9 +1,9 @@
 // runnel run and runnel grad.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <iostream>
 #include <set>
-#include <sstream>
 
 #include "runnel/inspect/dot.h"
 #include "runnel/io/files.h"
@@ -28,9 +28,15 @@ using Names = std::vector<std::string>;
 constexpr size_t kFewestTimedRuns = 3;
 
 std::string read_standard_input() {
-  std::ostringstream text;
-  text << std::cin.rdbuf();
-  return text.str();
+  std::string text;
+  for (std::array<char, 65536> part; std::cin.read(part.data(), part.size()).gcount() > 0;) {
+    text.append(part.data(), std::cin.gcount());
+    if (text.size() <= internal::kMostFileBytes) continue;
+    fail_with(absl::StatusCode::kResourceExhausted,
+              "The standard input is too large: the limit is ", internal::kMostFileBytes,
+              " bytes.");
+  }
+  return text;
 }
 
 Names without_repeats(Names names) {
@@ -95,7 +101,8 @@ class Job {
 
     if (arguments_.benchmark) {
       return arguments_.json ? to_string("{\"seconds\": ", seconds, "}\n")
-                             : to_string(seconds * 1000, " ms for one run (the median)\n");
+                             : to_string(seconds * 1000, " ms for one run (the median), and ",
+                                         peak_bytes_, " bytes at its peak\n");
     }
     if (arguments_.json) return outputs_to_json(outputs);
     std::string text;
@@ -188,7 +195,7 @@ class Job {
     for (const auto first = Clock::now();
          times.size() < kFewestTimedRuns || since(first) < *arguments_.benchmark;) {
       const auto start = Clock::now();
-      run(fetches);
+      peak_bytes_ = run(fetches).peak_bytes();
       times.push_back(since(start));
     }
     std::sort(times.begin(), times.end());
@@ -201,6 +208,7 @@ class Job {
   Session session_;
   std::optional<Signature> signature_;
   std::vector<Feed> feeds_;
+  int64_t peak_bytes_ = 0;  // Of the last timed run.
 };
 
 }  // namespace

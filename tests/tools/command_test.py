@@ -215,9 +215,13 @@ class Contract(unittest.TestCase):
         outputs = json.loads(done.stdout)["outputs"]
         self.assertEqual((outputs["float"]["values"], outputs["double"]), ([2], None))
 
-    def test_benchmark_reports_only_a_time(self) -> None:
+    def test_benchmark_reports_no_values(self) -> None:
         done = self.run_graph("--fetch", "float", "--benchmark", "0", "--json", inputs={"float": 1})
         self.assertEqual(json.loads(done.stdout).keys(), {"seconds"})
+        done = self.run_graph(
+            "--fetch", "doubled/x", "--benchmark", "0", inputs={"float": [1] * 99}
+        )
+        self.assertRegex(done.stdout, r"ms for one run \(the median\), and \d+ bytes at its peak")
 
     def test_an_init_does_not_undo_a_checkpoint(self) -> None:
         line = "run model.ckpt.meta --checkpoint model.ckpt --fetch global_step --init "

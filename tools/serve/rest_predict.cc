@@ -190,9 +190,9 @@ std::string rest_predict(const Servable& servable, std::string_view body, const 
   const ServedSignature& signature =
       servable.signature(signature_or_default(signature_name(request)));
   const NamedTensors inputs =
-      read_columns(in_rows ? rows_to_columns(std::move(request["instances"]), signature)
-                           : std::move(request["inputs"]),
-                   signature);
+      in_rows ? read_columns(rows_to_columns(std::move(request["instances"]), signature), signature)
+              : read_columns(request["inputs"], signature);
+  request.clear();  // It is several times larger than the tensors, and the run may be long.
   return ReplyWriter(signature, limits.max_reply_bytes)
       .write(signature.run(inputs, {}, options), in_rows);
 }
