@@ -122,8 +122,9 @@ void ctc_loss(State& state) {
   const int64_t labels = state.range(2);
   const rn::Tensor logits = normal({frames, kBatch, state.range(1)});
   std::vector<int64_t> positions;
-  for (int64_t i = 0; i < kBatch * labels; ++i)
+  for (int64_t i = 0; i < kBatch * labels; ++i) {
     positions.insert(positions.end(), {i / labels, i % labels});
+  }
   const rn::Tensor indices(positions, {kBatch * labels, 2});
   const rn::Tensor values = ids_below(static_cast<int>(state.range(1) - 1), kBatch * labels);
   const rn::Tensor lengths = full_lengths(logits);

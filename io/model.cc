@@ -24,7 +24,7 @@ struct ModelState {
 
 namespace {
 
-// Empty if there is none.
+// A SavedModel's init op, wherever its version of TensorFlow put it. Empty if there is none.
 std::string init_op_name(const proto::MetaGraphDef& meta_graph) {
   for (const auto& entry : meta_graph.signature_def()) {
     if (entry.key() == kInitSignature && !entry.value().outputs().empty()) {

@@ -34,7 +34,8 @@ struct LoadOptions {
   std::vector<CustomOp> ops = {};
 };
 
-/// A way to call a SavedModel. Its values may be dense, sparse, slices or ragged.
+/// A way to call a SavedModel. Its values may be dense, sparse, slices or ragged, and are valid
+/// while their graph is.
 struct Signature {
   /// Feeds for all of the inputs. Their dtypes are checked but, as in TensorFlow Serving, not their
   /// shapes.
@@ -63,6 +64,8 @@ struct ModelSummary {
 };
 
 /// A loaded graph. It is an ordinary `Graph`, which can be added to, differentiated and trained.
+/// The model owns the graph, so it must outlive its values, signatures and sessions. While nothing
+/// adds to the graph, any number of threads may use it.
 ///
 ///     absl::StatusOr<Model> model = Model::load("path/to/model");
 ///     Session session(model->graph());

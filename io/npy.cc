@@ -98,12 +98,12 @@ std::string to_row_major(std::string_view bytes, const Header& header) {
 }
 
 float from_half(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
+  const int exponent = (bits >> 10) & 31;
   const int fraction = bits & 1023;
   float size = exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
                              : std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
   if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 != 0 ? -size : size;
+  return (bits >> 15) != 0 ? -size : size;
 }
 
 int64_t from_unsigned(uint64_t number) {
@@ -122,8 +122,10 @@ std::string from_padded_utf32(std::string_view item) {
     if (point > 0x10ffff) fail_with(StatusCode::kDataLoss, "A string is not Unicode.");
     const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
     constexpr uint32_t kFirstByte[] = {0, 0xc0, 0xe0, 0xf0};
-    text += static_cast<char>(kFirstByte[more] | point >> 6 * more);
-    for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> 6 * i & 0x3f));
+    text += static_cast<char>(kFirstByte[more] | (point >> (6 * more)));
+    for (int i = more - 1; i >= 0; --i) {
+      text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
+    }
   }
   return from_padded_bytes(text);
 }
@@ -140,7 +142,8 @@ Tensor widened(
 
 // The bytes are little-endian and row-major.
 Tensor to_tensor(std::string_view bytes, const Header& header) {
-  const auto& [code, item_size, is_big_endian, is_fortran, shape] = header;
+  const std::string_view code = header.code;
+  const Shape& shape = header.shape;
   const auto* found = std::find(std::begin(kTypeCodes), std::end(kTypeCodes), code);
   if (found != std::end(kTypeCodes)) {
     return from_raw_bytes(static_cast<DType>(found - kTypeCodes), shape, bytes);
@@ -157,7 +160,8 @@ Tensor to_tensor(std::string_view bytes, const Header& header) {
   Tensor tensor = Tensor::zeros(string, shape);
   ByteReader reader(bytes);
   for (std::string& text : tensor.mutable_values<std::string>()) {
-    text = (code[0] == 'S' ? from_padded_bytes : from_padded_utf32)(reader.take(item_size));
+    const std::string_view item = reader.take(header.item_size);
+    text = code[0] == 'S' ? from_padded_bytes(item) : from_padded_utf32(item);
   }
   return tensor;
 }
@@ -198,7 +202,8 @@ std::string encode_header(std::string_view code, const Shape& shape) {
       to_string("{'descr': '", order, code, "', 'fortran_order': False, 'shape': ", shape, ", }");
   std::string header = std::string(kMagic) + '\1' + '\0';
   const size_t used = header.size() + sizeof(uint16_t) + text.size() + 1;
-  text.append(kHeaderAlignment - used % kHeaderAlignment, ' ') += '\n';
+  text.append(kHeaderAlignment - used % kHeaderAlignment, ' ');
+  text += '\n';
   append_fixed<uint16_t>(header, text.size());
   return header + text;
 }

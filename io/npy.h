@@ -14,6 +14,7 @@ namespace runnel {
 absl::StatusOr<Tensor> read_npy(const std::string& path);
 
 /// Strings are written as NumPy's fixed-width bytes, which cannot keep zeros at a string's end.
+/// The file is written in place, so a failure may leave a part of it.
 absl::Status write_npy(const std::string& path, const Tensor& tensor);
 
 }  // namespace runnel

@@ -120,8 +120,9 @@ const std::map<std::string_view, OpSignature>& op_signatures() {
       OpSignature& signature = all[split(take_until(line, '|'), ' ')[0]];
       const std::vector<std::string_view> inputs = split(take_until(line, '|'), ' ');
       const std::vector<std::string_view> outputs = split(take_until(line, '|'), ' ');
-      for (const auto word : split(line, ' '))
+      for (const auto word : split(line, ' ')) {
         signature.attributes.push_back(parse_attribute(word));
+      }
       for (const auto word : inputs) signature.inputs.push_back(parse_argument(word, signature));
       for (const auto word : outputs) signature.outputs.push_back(parse_argument(word, signature));
     }

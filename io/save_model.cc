@@ -62,8 +62,8 @@ class PendingFolder {
     if (!path.has_filename()) path = path.parent_path();
     path_ = path;
     draft_ = path_ + ".partial";
-    require_replaceable(path_, false);
-    require_replaceable(draft_, true);
+    require_replaceable(path_, /*is_draft=*/false);
+    require_replaceable(draft_, /*is_draft=*/true);
     fs::remove_all(draft_);
   }
   PendingFolder(const PendingFolder&) = delete;

@@ -32,8 +32,10 @@ absl::Status Saver::restore(Session& session, const std::string& prefix) const {
   return internal::catching<absl::Status>([&] {
     const CheckpointReader checkpoint = or_throw(CheckpointReader::open(prefix));
     std::vector<Feed> feeds;
-    for (const Variable& variable : variables_) {
-      feeds.emplace_back(new_values_[feeds.size()],
+    feeds.reserve(variables_.size());
+    for (size_t i = 0; i < variables_.size(); ++i) {
+      const Variable& variable = variables_[i];
+      feeds.emplace_back(new_values_[i],
                          internal::read_for_variable(checkpoint, variable.name(), variable));
     }
     return session.run(assign_all_, feeds).status();

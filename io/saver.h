@@ -8,7 +8,8 @@
 
 namespace runnel {
 
-/// Saves a session's variables to a checkpoint, each under its name, and restores them.
+/// Saves a session's variables to a checkpoint, each under its name, and restores them. The graph
+/// must outlive it. Making one adds to the graph; after that, threads may share it.
 class Saver {
  public:
   /// For every variable made so far. Make it after the optimizer's step, to include that state.

@@ -171,7 +171,7 @@ void GraphWriter::write_block(Body& body, const Block& block) {
     const Override controls(body.after, body.after);
     for (const Node* earlier : before) {
       if (earlier->block != &block || !ends_.contains(earlier)) continue;
-      if (!std::count(body.after.begin(), body.after.end(), ends_[earlier])) {
+      if (std::count(body.after.begin(), body.after.end(), ends_[earlier]) == 0) {
         body.after.push_back(ends_[earlier]);
       }
     }
@@ -238,9 +238,11 @@ Wires GraphWriter::write_while(Body& body, const Node& loop) {
       [&](Body& function, const Wires& now) {
         bind(now);
         std::vector<std::string> head_ends;
-        if (repeats_head) write_block(function, head);
-        for (const Node* node : head.nodes) {
-          if (repeats_head && node->effect == Effect::reads) head_ends.push_back(ends_.at(node));
+        if (repeats_head) {
+          write_block(function, head);
+          for (const Node* node : head.nodes) {
+            if (node->effect == Effect::reads) head_ends.push_back(ends_.at(node));
+          }
         }
         const Override controls(function.after, head_ends);
         write_block(function, step);

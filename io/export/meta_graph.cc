@@ -298,9 +298,10 @@ void export_graph(const NamedValues& outputs, proto::GraphDef& definition) {
   for (const auto& [key, output] : outputs) {
     for (const std::string& suffix : part_suffixes(output)) {
       names.push_back(writer.top().claim(key + suffix));
-      if (names.back() == key + suffix) continue;
-      fail("An output cannot be named '", key, suffix, "': the name is taken, or not one that ",
-           "TensorFlow allows.");
+      if (names.back() != key + suffix) {
+        fail("An output cannot be named '", key, suffix, "': the name is taken, or not one that ",
+             "TensorFlow allows.");
+      }
     }
   }
   run.write(names);

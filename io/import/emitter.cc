@@ -93,8 +93,9 @@ Value Emitter::read(const Item& item) {
 
 Value Emitter::predicate(const Item& item, const std::string& name) {
   if (item.gap != nullptr) return stand_in(item, {boolean, {}});
-  if (!item.is_data() || item.value.is_array())
+  if (!item.is_data() || item.value.is_array()) {
     fail("The condition of ", name, " is not a tensor.");
+  }
   return truth_of(read(item));
 }
 

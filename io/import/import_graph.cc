@@ -86,8 +86,10 @@ ImportedGraph import_graph(const proto::GraphDef& definition, const LoadOptions&
     const Scope::Imported& result = scope.imported(index);
     entry.operation = result.done != nullptr ? as_operation(result.done) : nothing;
     for (const Item& output : result.outputs) entry.outputs.push_back(output.value);
-    if (vertex.node->op() != "Placeholder" && vertex.node->op() != "PlaceholderV2") continue;
-    entry.outputs[0] = Value(behind_identities(entry.outputs[0].output()));
+    // Its name stands for the placeholder itself, which enforces its shape. See `unchecked_input`.
+    if (vertex.node->op() == "Placeholder" || vertex.node->op() == "PlaceholderV2") {
+      entry.outputs[0] = Value(behind_identities(entry.outputs[0].output()));
+    }
   }
   return imported;
 }

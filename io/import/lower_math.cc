@@ -40,7 +40,7 @@ Items lower_select(const SourceNode& node) {
     column[0] = -1;
     condition = reshape(condition, column);
   } else if (given > 0) {
-    condition.shape().merge(choices);
+    condition.shape().merge(choices);  // Throws if they differ.
   }
   return node.add("SelectV2", {condition, x, y});
 }

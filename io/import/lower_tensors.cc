@@ -85,8 +85,8 @@ Items lower_top_k(const SourceNode& node) {
 }
 
 Items lower_list_diff(const SourceNode& node) {
-  const Value x = ensure_shape(node.input(0), {unknown}),
-              y = ensure_shape(node.input(1), {unknown});
+  const Value x = ensure_shape(node.input(0), {unknown});
+  const Value y = ensure_shape(node.input(1), {unknown});
   const Value kept = reshape(where(reduce_all(not_equal(expand_dims(x, 1), y), 1)), {-1});
   return {gather(x, kept), cast(kept, node.dtype("out_idx"))};
 }

@@ -131,8 +131,9 @@ class Saving : public WithScratch {
     const auto note = [&](const std::string& prefix, const NamedData& named) {
       for (const auto& [key, content] : named) {
         int i = 0;
-        for (const Tensor& part : parts_of(content))
+        for (const Tensor& part : parts_of(content)) {
           record[to_string(prefix, key, '/', i++)] = part;
+        }
       }
     };
     note("inputs/", data);

@@ -38,8 +38,9 @@ absl::StatusOr<NamedTensors> read_all(const std::string& prefix) {
   return internal::catching<absl::StatusOr<NamedTensors>>([&] {
     const CheckpointReader reader = internal::or_throw(CheckpointReader::open(prefix));
     NamedTensors tensors;
-    for (const std::string& key : reader.keys())
+    for (const std::string& key : reader.keys()) {
       tensors[key] = internal::or_throw(reader.read(key));
+    }
     return tensors;
   });
 }
