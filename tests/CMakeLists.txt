@@ -65,3 +65,6 @@ target_link_libraries(docs_test PRIVATE runnel::runnel $<TARGET_NAME_IF_EXISTS:r
                                         $<TARGET_NAME_IF_EXISTS:runnel_mpi>)
 target_compile_options(docs_test PRIVATE -O0 -Wno-unused)
 add_test(NAME docs_test COMMAND docs_test)
+if(Python3_FOUND)
+  add_test(NAME docs_check COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs_check.py)
+endif()
