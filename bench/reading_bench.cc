@@ -50,8 +50,6 @@ void add_workload(const std::string& name, const Workload& work) {
 const bool kRegistered = [] {
   for (const int64_t steps : {10, 100, 1000, 10000}) {
     add_workload("small_rows", {steps, steps, {1, 32}});
-  }
-  for (const int64_t steps : {10, 100, 1000, 10000}) {
     add_workload("large_rows", {steps, steps, {32, 64}});
   }
   add_workload("large_table", {100000, 16, {1, 64}});
