@@ -88,10 +88,7 @@ void scatter(const Device& device, Tensor& table, const Tensor& indices, const T
       prefetch_row(table.data() + index * row_bytes, row_bytes);
       if (parts > 1 && rows.rank() > 0) prefetch_row(rows.data() + i * row_bytes, row_bytes);
       batch[count++] = {index, i};
-      if (count < batch.size()) continue;
-      apply(table, rows, {batch.data(), std::exchange(count, 0)}, width);
-      // Only a scalar can make the work far larger than the operands.
-      if (rows.rank() == 0) device.stop_if_interrupted();
+      if (count == batch.size()) apply(table, rows, {batch.data(), std::exchange(count, 0)}, width);
     }
     apply(table, rows, {batch.data(), count}, width);
   };

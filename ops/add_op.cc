@@ -25,6 +25,11 @@ const char* advice_for(const Value& value) {
 Value to_dense(Graph& graph, std::string_view op_name, const Operand& operand) {
   const Value& value = operand.value();
   if (operand.is_raw()) return value;
+  if (value && &value.graph() != &graph) {
+    refuse(
+        graph, op_name,
+        to_string(value, " (built at ", value.output().node->line, ") belongs to another Graph."));
+  }
   if (!value) {
     if (operand.items().empty()) return graph.constant(operand);
     Operands items;

@@ -26,6 +26,7 @@ std::vector<Output> outputs_of(Graph& graph, const Values& values) {
 Value first_term(const Value& y, const Value& weight) {
   const internal::Override origin(y.graph().state().gradient_of, y.output().node);
   if (!weight) return y.graph().ones(shape_of(y), y.dtype());
+  for (const Output part : weight.parts()) y.graph().state().visible(part);
   Value term = weight.is_slices() ? weight : dense_input("gradients", weight);
   if (term.dtype() != y.dtype() || !term.shape().compatible_with(y.shape())) {
     fail("The grad_y ", term, " does not have the type and shape of its y, ", y, ".");

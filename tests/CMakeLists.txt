@@ -48,6 +48,13 @@ if(TARGET runnel_io)
   add_subdirectory(fuzz)
 endif()
 
+set(include_dirs $<TARGET_PROPERTY:runnel,INTERFACE_INCLUDE_DIRECTORIES>)
+add_test(NAME dropped_write COMMAND_EXPAND_LISTS
+  COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only "-I$<JOIN:${include_dirs},;-I>"
+          ${CMAKE_CURRENT_SOURCE_DIR}/control_flow/dropped_write.cc)
+set_tests_properties(dropped_write PROPERTIES
+  PASS_REGULAR_EXPRESSION "dropped_write.cc:[0-9:]+ warning: ignoring return value")
+
 add_test(NAME includes COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake)
 
 # The C++ in the README and the docs is compiled and run.

@@ -307,6 +307,33 @@ TEST(Slices, FromALoopHoldOnlyGatheredRows) {
   }
 }
 
+TEST(Slices, ALoopOverRowsMovesOnlyThoseRows) {
+  Graph graph;
+  const Variable x = graph.variable("x", Tensor({{1.F}, {2.F}}));
+  const Value ids = graph.placeholder("ids", int32, {unknown});
+  const TensorArray rows = TensorArray(graph, float32, 2).unstack(x);
+  const auto sum_of_squares = [&](bool by_gather) {
+    const auto add_row = [&](const Value& i, const Value& sum) {
+      const Value id = gather(ids, i);
+      return std::tuple{i + 1, sum + reduce_sum(square(by_gather ? gather(x, id) : rows.read(id)))};
+    };
+    return std::get<1>(while_loop([&](const Value& i, const Value&) { return i < size(ids); },
+                                  add_row, std::tuple{0, 0.0}));
+  };
+  for (const bool by_gather : {true, false}) {
+    const Value grad = gradients(sum_of_squares(by_gather), x)[0];
+    EXPECT_EQ(run(grad, {{ids, {0, 1}}}), Tensor({{2.F}, {4.F}}));
+    EXPECT_EQ(run(grad, {{ids, Tensor::zeros(int32, {0})}}), Tensor::zeros(float32, {2, 1}));
+  }
+
+  // Row 0 has momentum in the second step, but is not gathered.
+  const Value step = MomentumOptimizer(0.25).minimize(sum_of_squares(true));
+  Session session(graph);
+  ASSERT_TRUE(session.run(global_variables_initializer(graph)).ok());
+  for (const int id : {0, 1}) ASSERT_TRUE(session.run(step, {{ids, std::vector<int>(1, id)}}).ok());
+  EXPECT_EQ(session.run(x).value()[0].tensor(), Tensor({{0.5F}, {1.F}}));
+}
+
 TEST(Gradients, AreNoneWhereNothingFlowsAndRefuseMistakes) {
   Graph graph;
   const Value x = graph.constant({1.0, 2.0});
