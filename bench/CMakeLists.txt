@@ -13,6 +13,11 @@ endif()
 add_executable(input_pipeline input/main.cc)
 target_link_libraries(input_pipeline PRIVATE runnel::runnel)
 
+if(TARGET runnel_io)
+  add_executable(scaling scaling.cc)
+  target_link_libraries(scaling PRIVATE runnel::io)
+endif()
+
 if(TARGET runnel_mpi)
   add_executable(mpi_costs mpi_costs.cc)
   target_link_libraries(mpi_costs PRIVATE runnel::mpi)
