@@ -105,6 +105,8 @@ bool Rows::is_aligned(const Node& node, int depth) {
   if (!found) return false;
   if (is_op(node, "BroadcastTo", shape_ops()) && node.outputs[0].shape[0] == unknown) return false;
   const std::vector<int>& positions = *found;
+  // A pass may have put a single row in place of the input that gave the result its rows.
+  if (positions.empty() && node.outputs[0].shape[0] == unknown) return false;
   return std::all_of(positions.begin(), positions.end(), [&](int i) {
     const int64_t height = node.input(i).shape[0];
     if (height != node.outputs[0].shape[0]) return false;

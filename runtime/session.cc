@@ -156,6 +156,8 @@ absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Fe
     return absl::ResourceExhaustedError("Out of memory.");
   } catch (const std::length_error&) {
     return absl::ResourceExhaustedError("Out of memory.");
+  } catch (const std::exception& other) {
+    return absl::InternalError(to_string("Cannot plan the run: ", other.what()));
   }
 }
 

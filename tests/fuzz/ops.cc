@@ -51,6 +51,7 @@ class GraphMaker {
 
   void change_a_node() {
     NodeDef& node = *graph_.mutable_node(random_.below(graph_.node_size()));
+    if (node.op() == "Const" && random_.one_in(5)) return make_default(node);
     if (is_source(node)) {
       TensorProto tensor = tensor_of(node);
       if (!random_.one_in(6)) change(tensor);
@@ -190,6 +191,19 @@ class GraphMaker {
       if (random_.one_in(2)) dim.set_size(unknown);
     }
     graph_.mutable_versions()->set_producer(100);  // Older files cannot declare a scalar.
+  }
+
+  // The passes then learn more of the tensor than was known when its users were built.
+  void make_default(NodeDef& constant) {
+    const TensorProto tensor = tensor_of(constant);
+    NodeDef& hidden = add_node("Const");
+    tensor_of(hidden) = tensor;
+    constant.clear_attr();
+    constant.set_op("PlaceholderWithDefault");
+    constant.add_input(hidden.name());
+    attr(constant, "dtype").set_type(tensor.dtype());
+    *attr(constant, "shape").mutable_shape() = internal::to_proto(Shape::of_rank(
+        random_.one_in(3) ? unknown : std::min(tensor.tensor_shape().dim_size(), Shape::kMaxRank)));
   }
 
   AttrValue any_attr(const OpSignature::Attribute& attribute) {

@@ -318,7 +318,7 @@ TEST(Slices, ALoopOverRowsMovesOnlyThoseRows) {
       return std::tuple{i + 1, sum + reduce_sum(square(by_gather ? gather(x, id) : rows.read(id)))};
     };
     return std::get<1>(while_loop([&](const Value& i, const Value&) { return i < size(ids); },
-                                  add_row, std::tuple{0, 0.0}));
+                                  add_row, std::tuple{0, graph.constant(0.F)}));
   };
   for (const bool by_gather : {true, false}) {
     const Value grad = gradients(sum_of_squares(by_gather), x)[0];
