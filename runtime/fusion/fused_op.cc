@@ -13,6 +13,8 @@ namespace {
 
 using Uses = absl::flat_hash_map<Output, int>;
 
+constexpr int64_t kMostScratchOnStack = 16 << 10;
+
 void run_one_by_one(const Chain& chain, const std::vector<Kernel>& kernels,
                     KernelContext& context) {
   std::vector<Tensor, Pooled<Tensor>> values(chain.dtypes.size(),
@@ -60,7 +62,7 @@ void run_now(const RowLayout& layout, KernelContext& context) {
     const int spent = result.spent_input;
     const bool may_reuse =
         spent >= 0 && context.input(spent).size() > 1 && context.input(spent).is_sole_owner();
-    output = may_reuse ? context.take(spent) : Tensor();
+    if (may_reuse) output = context.take(spent);
     if (!may_reuse || !output.is_sole_owner()) output = new_output(device, result);
     tensors[count++] = output.mutable_data();
   }
@@ -71,9 +73,14 @@ void run_now(const RowLayout& layout, KernelContext& context) {
     return layout.has_products ? layout.rows * i / tiles : std::min(i * tile, layout.rows);
   };
   device.parallel_for(tiles, tile * layout.cost_of_row, [&](int64_t first, int64_t last) {
-    // The margin keeps a tiny block from being stored inside the tensor, unaligned.
-    Tensor scratch = device.allocate(uint8, {layout.scratch_bytes + 2});
-    compute_rows(layout, tensors.data(), start_of(first), start_of(last), scratch.mutable_data());
+    const auto compute = [&](std::byte* scratch) {
+      compute_rows(layout, tensors.data(), start_of(first), start_of(last), scratch);
+    };
+    if (layout.scratch_bytes > kMostScratchOnStack) {
+      return compute(device.allocate(uint8, {layout.scratch_bytes}).mutable_data());
+    }
+    alignas(64) std::array<std::byte, kMostScratchOnStack> scratch;
+    compute(scratch.data());
   });
 }
 
