@@ -20,9 +20,9 @@ class ProductSum {
 
   /// Throws unless these make a term.
   void check(const Tensor& a, const Tensor& b) const;
-  /// Adds the rows in [first, last) of a checked term, given its elements. Different parts may be
-  /// added to at the same time.
-  void add(const Device& device, int part, const std::byte* a, const std::byte* b, int64_t first,
+  /// Adds the rows in [first, last) of a checked term, given its elements, to the part `index`.
+  /// Different parts may be added to at the same time.
+  void add(const Device& device, int index, const std::byte* a, const std::byte* b, int64_t first,
            int64_t last);
   /// Ends the sum.
   Tensor total(const Device& device);
