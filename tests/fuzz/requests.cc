@@ -30,7 +30,10 @@ std::string rewritten(const std::map<std::string, Data>& values) {
   std::vector<tools::Fetched> outputs;
   outputs.reserve(values.size());
   for (const auto& [name, data] : values) outputs.push_back(fetched(name, data));
-  return tools::outputs_to_json(outputs);
+  // The values are the one member of an outer object.
+  const std::string json = tools::outputs_to_json(outputs);
+  const size_t start = json.find('{', 1);
+  return json.substr(start, json.rfind('}') - start);
 }
 
 // Serves some of the recorded cases, each under its own name.
