@@ -11,6 +11,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +21,37 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "runnel
 PASSED = CACHE / "tidy"
 # The release that .ci/run installs skips system headers, which makes it much faster than Debian's.
 TIDY = shutil.which("clang-tidy", path=CACHE / "clang-tidy" / "bin") or "clang-tidy"
+
+# Parsing the system's headers is half the work, so each of these lists is parsed once.
+COMMON_HEADERS = """algorithm array chrono cmath condition_variable deque functional map memory mutex
+    numeric optional random span sstream thread variant absl/container/flat_hash_map.h
+    absl/container/flat_hash_set.h absl/functional/function_ref.h absl/status/statusor.h"""
+PROTOBUF_HEADERS = "filesystem google/protobuf/map_field.h google/protobuf/message.h"
+FOLDER_HEADERS = {"io": PROTOBUF_HEADERS, "tools": PROTOBUF_HEADERS, "tests": "gmock/gmock.h"}
+# A precompiled header serves only sources with its own code generation, so all get these flags.
+SHARED_FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-march=native", "-w"]
+
+
+class PrecompiledHeaders:
+    """Makes them on demand, with the Clang that stands beside clang-tidy if there is one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.clang = next(Path(TIDY).parent.glob("clang++-[0-9]*"), None)
+        self.lock = threading.Lock()
+
+    def flags_for(self, source: Path) -> list[str]:
+        if self.clang is None:
+            return []
+        top = source.relative_to(ROOT).parts[0]
+        header = self.folder / f"{top if top in FOLDER_HEADERS else 'common'}.h"
+        with self.lock:
+            if not header.exists():
+                names = f"{COMMON_HEADERS} {FOLDER_HEADERS.get(top, '')}".split()
+                header.write_text("".join(f"#include <{name}>\n" for name in names))
+                command = [str(self.clang), *SHARED_FLAGS, "-fpch-instantiate-templates"]
+                output_of([*command, "-x", "c++-header", str(header), "-o", f"{header}.pch"])
+        return ["-include-pch", f"{header}.pch"]
 
 
 def output_of(command: list[str]) -> str:
@@ -47,12 +80,13 @@ def fingerprint(settings: str, source: Path, compiler: str, flags: list[str]) ->
     return digest.hexdigest()
 
 
-def passes(settings: str, source: Path, command: str) -> bool:
+def passes(settings: str, headers: PrecompiledHeaders, source: Path, command: str) -> bool:
     compiler, flags = split_command(command)
     mark = PASSED / fingerprint(settings, source, compiler, flags)
     if mark.exists():
         return True
-    tidy = [TIDY, "--quiet", str(source), "--", *flags, "-w"]  # Warnings are the builds' job.
+    flags = [flag for flag in flags if not flag.startswith(("-O", "-f", "-m", "-pthread"))]
+    tidy = [TIDY, "--quiet", str(source), "--", *flags, *SHARED_FLAGS, *headers.flags_for(source)]
     done = subprocess.run(tidy, check=False, capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout + done.stderr, flush=True)
@@ -69,8 +103,12 @@ def main(folder: str, *chosen: str) -> int:
     sources = sources or [source for source in commands if build not in source.parents]
     settings = output_of([TIDY, "--version"]) + (ROOT / ".clang-tidy").read_text()
     PASSED.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(settings, source, commands[source]), sources))
+    cores = len(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(cores) as pool:
+        headers = PrecompiledHeaders(Path(scratch))
+        results = list(
+            pool.map(lambda source: passes(settings, headers, source, commands[source]), sources)
+        )
     print(f"clang-tidy: {results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 
