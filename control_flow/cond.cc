@@ -56,6 +56,7 @@ std::vector<Value> build(const Value& predicate, const std::array<BranchBuilder,
          returned[1].size(), ".");
   }
   std::vector<Value> results;
+  results.reserve(returned[0].size());
   for (size_t i = 0; i < returned[0].size(); ++i) {
     results.push_back(add_results(state, blocks, {returned[0][i], returned[1][i]}, i));
   }

@@ -45,6 +45,7 @@ std::vector<GradientAndVariable> Optimizer::compute_gradients(
   if (trained.empty()) refuse(graph, name_, "No variables to optimize.");
   const std::vector<Value> grads = gradients(loss, trained, {}, options, line);
   std::vector<GradientAndVariable> pairs;
+  pairs.reserve(trained.size());
   for (size_t i = 0; i < trained.size(); ++i) pairs.push_back({grads[i], trained[i]});
   return pairs;
 }
