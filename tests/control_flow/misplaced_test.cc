@@ -11,7 +11,7 @@ Value once(const Value& first, const std::function<Value(const Value&)>& body) {
 
 // `stray` is a float32 scalar that the top level of `graph` cannot use.
 void expect_refused(Graph& graph, const Value& stray, const std::string& reason) {
-  const Value x = graph.placeholder("x", float32, {});
+  Value x = graph.placeholder("x", float32, {});
   const Variable v = graph.variable("v", 1.f);
   const Value loss = v * x;
   const auto identity_of = [](const Value& value) { return value; };
@@ -91,7 +91,7 @@ TEST(Misplaced, AValueOfALoop) {
 
 TEST(Misplaced, AValueOfABranch) {
   Graph graph;
-  const Value x = graph.constant(1.f);
+  Value x = graph.constant(1.f);
   Value inner;
   const auto keep = [&] { return inner = x * 2; };
   cond(x > 0, keep, [&] { return x; });

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "absl/base/config.h"
+#include "runnel/core/graph_state.h"
+#include "runnel/io/bytes.h"
 #include "runnel/io/checkpoint.h"
 #include "runnel/io/model.h"
 #include "runnel/io/npy.h"
@@ -140,6 +142,58 @@ TEST_F(Limits, Files) {
   if (kHasSanitizer) return;
   EXPECT_TRUE(is_exhausted(read_npy(path("huge.npy")).status(), {"Out of memory"}));
   EXPECT_TRUE(is_exhausted(Model::load("/dev/zero").status(), {"Out of memory"}));
+}
+
+TEST_F(Limits, AnIndexCannotHaveOneBlockReadManyTimes) {
+  const auto sealed = [](std::string block, uint32_t restarts) {
+    internal::append_fixed(block, restarts);
+    block += '\0';
+    internal::append_fixed(block, internal::Checksum().add(block).masked());
+    return block;
+  };
+  const auto varints = [](std::initializer_list<uint64_t> numbers) {
+    std::string bytes;
+    for (const uint64_t number : numbers) internal::append_varint(bytes, number);
+    return bytes;
+  };
+  const std::string empty = sealed(std::string(1000, '\0'), 250);
+  std::string handles;
+  for (const char key : {'a', 'b'}) handles += varints({0, 1, 3}) + key + varints({0, 1004});
+  std::string footer = varints({0, 0, empty.size(), handles.size() + 4});
+  footer.resize(40);
+  internal::append_fixed(footer, uint64_t{0xdb4775248b80fb57});
+  write("twice.index", empty + sealed(handles, 0) + footer);
+  EXPECT_TRUE(
+      is_error(CheckpointReader::open(path("twice")).status(), StatusCode::kDataLoss, {"overlap"}));
+}
+
+// Each variable takes the next one's value, and the last one a vector in place of its scalar.
+TEST_F(Limits, ALoadedLoopIsNotBuiltAgainForEachVariable) {
+  constexpr int kCount = 200;
+  std::string text;
+  const auto add = [&](const std::string& name, const char* op, const std::string& rest) {
+    text += to_string("node { name: '", name, "' op: '", op, "' ", rest, " }\n");
+  };
+  const auto holding = [](const char* tensor) {
+    return to_string("attr { key: 'value' value { tensor { ", tensor, " } } }");
+  };
+  add("first", "Const", holding("dtype: DT_FLOAT float_val: 7"));
+  add("vector", "Const",
+      "input: '^m0' " + holding("dtype: DT_FLOAT tensor_shape { dim { size: 2 } }"));
+  add("no", "Const", "input: '^m0' " + holding("dtype: DT_BOOL"));
+  add("cond", "LoopCond", "input: 'no'");
+  for (int i = 0; i < kCount; ++i) {
+    add(to_string('e', i), "Enter", "input: 'first' attr { key: 'frame_name' value { s: 'f' } }");
+    add(to_string('m', i), "Merge",
+        to_string("input: ['e", i, "', 'n", i, "'] attr { key: 'N' value { i: 2 } }"));
+    add(to_string('s', i), "Switch", to_string("input: ['m", i, "', 'cond']"));
+    add(to_string('n', i), "NextIteration",
+        i + 1 < kCount ? to_string("input: 's", i + 1, ":1'") : "input: 'vector'");
+  }
+  add("y", "Exit", "input: 's0'");
+  const Model model = Model::load(write("loop.pbtxt", text)).value();
+  EXPECT_LT(model.graph().state().nodes.size(), kCount * kCount / 2);
+  EXPECT_EQ(run(model.tensor("y").value()), Tensor(7.f));
 }
 
 TEST_F(Limits, TheTextOfStringsCounts) {
