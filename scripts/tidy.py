@@ -23,8 +23,8 @@ PASSED = CACHE / "tidy"
 TIDY = shutil.which("clang-tidy", path=CACHE / "clang-tidy" / "bin") or "clang-tidy"
 
 # Parsing the system's headers is half the work, so each of these lists is parsed once.
-COMMON_HEADERS = """algorithm array chrono cmath condition_variable deque functional map memory mutex
-    numeric optional random span sstream thread variant absl/container/flat_hash_map.h
+COMMON_HEADERS = """algorithm array chrono cmath condition_variable deque functional map memory
+    mutex numeric optional random span sstream thread variant absl/container/flat_hash_map.h
     absl/container/flat_hash_set.h absl/functional/function_ref.h absl/status/statusor.h"""
 PROTOBUF_HEADERS = "filesystem google/protobuf/map_field.h google/protobuf/message.h"
 FOLDER_HEADERS = {"io": PROTOBUF_HEADERS, "tools": PROTOBUF_HEADERS, "tests": "gmock/gmock.h"}
