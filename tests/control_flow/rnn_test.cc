@@ -296,7 +296,8 @@ TEST_F(Rnn, MistakesAreNamed) {
         dynamic_rnn(cell, x, {.initial_state = {wide, wide}});
       },
       {"(None, 2)", "(3, 7)"}));
-  const Value one_length = dynamic_rnn(cell, x, {.sequence_length = lengths({2})}).outputs;
+  const Value too_few = lengths({2});
+  const Value one_length = dynamic_rnn(cell, x, {.sequence_length = too_few}).outputs;
   EXPECT_TRUE(run_fails(one_length, in.feeds, {"sequence_length", "rnn_test.cc"}));
   EXPECT_TRUE(throws([&] { dynamic_rnn(twin, x); }, {"rnn/lstm_cell/kernel already exists"}));
   Graph other;
