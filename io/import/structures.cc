@@ -167,6 +167,7 @@ class LoopImporter {
     }
     add_targets(emitter_, outcome.targets);
     std::vector<Output> next;
+    next.reserve(positions_.size());
     for (size_t i = 0; i < positions_.size(); ++i) {
       next.push_back(conformed(emitter_, outcome.results[positions_[i]], types_[i], name_));
     }
