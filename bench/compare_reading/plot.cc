@@ -94,6 +94,7 @@ std::string draw_panel(const Plot& plot, const Panel& panel, double left) {
   }
   for (size_t series = 0; series < panel.values.size(); ++series) {
     std::vector<std::pair<double, double>> points;
+    points.reserve(plot.xs.size());
     for (size_t i = 0; i < plot.xs.size(); ++i) {
       points.emplace_back(across.position(plot.xs[i]), up.position(panel.values[series][i]));
     }
