@@ -1,5 +1,5 @@
 // Reads a CSV file of ten float columns once, in shuffled batches of 30, and prints the rows a
-// second and the peak memory as JSON. compare.py runs it beside TensorFlow.
+// second and the peak memory as JSON. compare_input.py runs it beside TensorFlow.
 #include <chrono>
 #include <fstream>
 #include <iostream>
