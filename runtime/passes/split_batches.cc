@@ -161,24 +161,22 @@ void give_tape(const std::vector<Node*>& nodes, Output tape) {
 }  // namespace
 
 void split_batches(Graph& program) {
-  const std::vector<Node*> loops = lone_loops(*program.state().root);
-  if (loops.empty()) return;
+  absl::flat_hash_set<const Node*> taped_loops;
   std::vector<std::vector<Node*>> chains_of_one;
-  for (const Node* loop : loops) {
+  for (const Node* loop : lone_loops(*program.state().root)) {
     for (Node* node : nodes_on_tape(*loop)) {
+      taped_loops.insert(loop);
       if (is_fusable(*node)) chains_of_one.push_back({node});
     }
   }
+  if (taped_loops.empty()) return;
   fuse_groups(program, chains_of_one);
 
-  absl::flat_hash_map<const Node*, std::vector<Node*>> on_tape;
-  for (const Node* loop : loops) on_tape[loop] = nodes_on_tape(*loop);
   Rewriter rewriter(program);
   rewriter.walk([&](Node& node) {
-    const auto found = on_tape.find(&node);
-    if (found == on_tape.end() || found->second.empty()) return;
+    if (!taped_loops.contains(&node)) return;
     const Output tape = program.state().add_node(kStartTape, {})->output();
-    give_tape(found->second, tape);
+    give_tape(nodes_on_tape(node), tape);  // Found again, as fusing has replaced some of them.
     rewriter.add_after(kPlayTape, {tape});
   });
 }
