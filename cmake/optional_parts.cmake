@@ -23,7 +23,8 @@ endfunction()
 
 if(RUNNEL_BUILD_MPI)
   find_package(MPI QUIET COMPONENTS CXX)
-  runnel_optional(mpi runnel::mpi MPI::MPI_CXX MPI)
+  # FindMPI defines its target even when it finds nothing.
+  runnel_optional(mpi runnel::mpi MPI_CXX_FOUND MPI)
 endif()
 
 if(RUNNEL_BUILD_IO)
