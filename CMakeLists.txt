@@ -49,9 +49,10 @@ if(RUNNEL_INSTALL)
   include(GNUInstallDirs)
 endif()
 include(cmake/library.cmake)
-foreach(layer core kernels ops control_flow runtime inspect)
+foreach(layer core kernels ops control_flow runtime training input inspect)
   add_subdirectory(${layer})
 endforeach()
+include(cmake/moved_headers.cmake)
 
 include(cmake/optional_parts.cmake)
 

@@ -4,8 +4,8 @@
 #include <random>
 
 #include "runnel/core/thread_pool.h"
-#include "runnel/kernels/ctc.h"
-#include "runnel/kernels/matmul.h"
+#include "runnel/kernels/ctc/ctc.h"
+#include "runnel/kernels/dense/matmul.h"
 #include "runnel/runnel.h"
 
 namespace {

@@ -1,8 +1,10 @@
-# A test, run with `cmake -P`: each layer includes only from itself and the layers above it, and an
-# installed header includes only installed headers and Abseil.
+# A test, run with `cmake -P`: each layer includes only from itself and the layers above it, an
+# installed header includes only installed headers and Abseil, no folder is crowded, and the folders
+# of tests/ are those of the layers.
 cmake_minimum_required(VERSION 3.21)
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
-set(layers core kernels ops control_flow runtime inspect mpi io tools)
+set(layers core kernels ops control_flow runtime training input inspect mpi io tools)
+set(most_files 50)
 
 # Sets `result` to the paths that a file includes in quotes, less any "runnel/" in front.
 function(quoted_includes file result)
@@ -29,6 +31,16 @@ foreach(layer IN LISTS layers)
     endforeach()
   endforeach()
 
+  list(TRANSFORM files REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder IN LISTS folders)
+    file(GLOB siblings LIST_DIRECTORIES false ${root}/${folder}/*)
+    list(LENGTH siblings count)
+    if(count GREATER most_files)
+      message(SEND_ERROR "${folder} holds ${count} files, but may hold ${most_files}: split it")
+    endif()
+  endforeach()
+
   file(READ ${root}/${layer}/CMakeLists.txt script)
   string(REGEX MATCH "runnel_layer\\([^)]*" call "${script}")
   string(REGEX MATCHALL "[a-z0-9_/]+\\.h" headers "${call}")
@@ -43,4 +55,12 @@ foreach(header IN LISTS installed)
       message(SEND_ERROR "${header} is installed, but includes ${path}, which is not")
     endif()
   endforeach()
+endforeach()
+
+file(GLOB_RECURSE tests RELATIVE ${root}/tests ${root}/tests/*_test.cc)
+foreach(test IN LISTS tests)
+  cmake_path(GET test PARENT_PATH folder)
+  if(NOT IS_DIRECTORY ${root}/${folder})
+    message(SEND_ERROR "tests/${test} mirrors no folder: there is no ${folder}/")
+  endif()
 endforeach()

@@ -16,5 +16,5 @@ endwhile()
 set_property(TARGET ${instrumented} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 
 # Tracing the comparisons of inner loops would slow them several times, and teach a fuzzer nothing.
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cc)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cc)
 set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)

@@ -1,13 +1,13 @@
 #include "runnel/control_flow/array_ops.h"
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/array.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/array_gradients.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/kernels/dense/array.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/array_gradients.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "runnel/control_flow/passing.h"
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/add_op.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/slices.h"
-#include "runnel/ops/sweep.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/autodiff/sweep.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/sparse/indexed_slices.h"
 
 namespace runnel::internal {
 namespace {

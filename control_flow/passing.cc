@@ -1,9 +1,9 @@
 #include "runnel/control_flow/passing.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/slices.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 
 namespace runnel::internal {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

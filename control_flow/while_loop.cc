@@ -3,9 +3,9 @@
 #include "runnel/control_flow/passing.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/dispatch.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/elementwise.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {

@@ -15,7 +15,7 @@ namespace internal {
 struct GraphState;
 }
 
-/// Builds a variable's first value. See ops/initializers.h.
+/// Builds a variable's first value. See training/initializers.h.
 using Initializer = std::function<Value(Graph&, const Shape&, DType)>;
 
 /// A function that builds a value. Unlike a plain `std::function`, it is not made from a literal 0.

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <iostream>
 
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
 
 namespace rn = runnel;

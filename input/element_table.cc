@@ -1,4 +1,4 @@
-#include "runnel/ops/element_table.h"
+#include "runnel/input/element_table.h"
 
 #include "runnel/core/elements.h"
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "runnel/core/device.h"
-#include "runnel/ops/queue_spec.h"
+#include "runnel/input/queue_spec.h"
 
 namespace runnel::internal {
 

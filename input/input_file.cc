@@ -1,4 +1,4 @@
-#include "runnel/ops/input_file.h"
+#include "runnel/input/input_file.h"
 
 #include <fcntl.h>
 #include <poll.h>

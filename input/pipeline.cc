@@ -1,16 +1,16 @@
-#include "runnel/runtime/input.h"
+#include "runnel/input/pipeline.h"
 
 #include <algorithm>
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/debug.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/random.h"
-#include "runnel/ops/serialize_sparse.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/variable_ops.h"
-#include "runnel/runtime/queue_runner.h"
+#include "runnel/input/queue_runner.h"
+#include "runnel/ops/array/debug.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/sparse/serialize_sparse.h"
+#include "runnel/ops/state/random.h"
+#include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

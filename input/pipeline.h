@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runnel/ops/queues.h"
+#include "runnel/input/queues.h"
 
 namespace runnel {
 

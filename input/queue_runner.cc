@@ -1,10 +1,11 @@
-#include "runnel/runtime/queue_runner.h"
+#include "runnel/input/queue_runner.h"
 
 #include <algorithm>
 #include <thread>
 
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/queue_state.h"
+#include "runnel/input/queue_state.h"
+#include "runnel/input/runner_threads.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runtime/liveness.h"
 #include "runnel/runtime/session_state.h"
 
@@ -189,7 +190,7 @@ void start_all(Session& session, Coordinator* coordinator, SourceLine line) {
       runners.emplace_back(queue, i);
     }
   }
-  session.state().runners().start(runners, coordinator);
+  session.state().background<RunnerThreads>().start(runners, coordinator);
   internal::note_runners_started(session.state().resources(), line);
 }
 
@@ -214,7 +215,7 @@ void QueueRunner::create_threads(Session& session, Coordinator& coordinator) con
   if (&session.graph() != &queue_.graph()) {
     fail("The runner of ", spec->title(), " belongs to another Graph than this session.");
   }
-  session.state().runners().start({{spec, index_}}, &coordinator);
+  session.state().background<RunnerThreads>().start({{spec, index_}}, &coordinator);
 }
 
 void start_queue_runners(Session& session, Coordinator& coordinator, SourceLine line) {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "runnel/ops/queues.h"
+#include "runnel/input/queues.h"
 #include "runnel/runtime/session.h"
 
 namespace runnel {

@@ -1,9 +1,9 @@
-#include "runnel/ops/queue_state.h"
+#include "runnel/input/queue_state.h"
 
 #include <chrono>
 
 #include "absl/cleanup/cleanup.h"
-#include "runnel/kernels/random.h"
+#include "runnel/kernels/dense/random.h"
 
 namespace runnel::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "runnel/core/resources.h"
-#include "runnel/ops/element_table.h"
+#include "runnel/input/element_table.h"
 
 namespace runnel::internal {
 

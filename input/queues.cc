@@ -1,14 +1,14 @@
-#include "runnel/ops/queues.h"
+#include "runnel/input/queues.h"
 
 #include <limits>
 
 #include "absl/container/inlined_vector.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/queue_state.h"
-#include "runnel/ops/random_key.h"
+#include "runnel/input/queue_state.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/state/random_key.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

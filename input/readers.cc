@@ -1,11 +1,11 @@
-#include "runnel/ops/readers.h"
+#include "runnel/input/readers.h"
 
 #include <chrono>
 
 #include "absl/container/flat_hash_set.h"
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/queue_state.h"
+#include "runnel/input/queue_state.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

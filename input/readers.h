@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runnel/core/device.h"
-#include "runnel/ops/queues.h"
+#include "runnel/input/queues.h"
 
 namespace runnel {
 

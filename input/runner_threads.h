@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "runnel/runtime/queue_runner.h"
+#include "runnel/input/queue_runner.h"
 
 namespace runnel::internal {
 

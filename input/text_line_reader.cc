@@ -1,9 +1,9 @@
 #include <charconv>
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/input_file.h"
-#include "runnel/ops/readers.h"
+#include "runnel/input/input_file.h"
+#include "runnel/input/readers.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

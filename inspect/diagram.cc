@@ -1,8 +1,8 @@
 #include "runnel/inspect/diagram.h"
 
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/state/variable_ops.h"
 
 namespace runnel::internal {
 namespace {

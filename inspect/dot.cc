@@ -5,7 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/inspect/diagram.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/liveness.h"
 #include "runnel/runtime/text.h"
 

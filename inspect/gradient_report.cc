@@ -5,14 +5,14 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/dense_conversion.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gradient_observer.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/gradient_observer.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/support/dense_conversion.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

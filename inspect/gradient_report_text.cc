@@ -1,7 +1,7 @@
 #include <ostream>
 
 #include "runnel/inspect/gradient_report.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 #include "runnel/runtime/text.h"
 
 namespace runnel {

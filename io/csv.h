@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "runnel/ops/queues.h"
+#include "runnel/input/queues.h"
 
 namespace runnel {
 namespace internal {

@@ -9,9 +9,9 @@
 #include "runnel/io/model_parts.h"
 #include "runnel/io/restoring.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel::internal {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "runnel/io/checkpoint.h"
 #include "runnel/io/files.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel::internal {
 

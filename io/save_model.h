@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runnel/io/model.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel {
 

@@ -2,7 +2,7 @@
 
 #include "runnel/core/scopes.h"
 #include "runnel/io/restoring.h"
-#include "runnel/ops/basic.h"
+#include "runnel/ops/array/basic.h"
 
 namespace runnel {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 #include "runnel/runtime/session.h"
 
 namespace runnel {

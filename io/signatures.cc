@@ -3,8 +3,8 @@
 #include "runnel/io/model_parts.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/unsupported.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
+#include "runnel/ops/support/unsupported.h"
 
 namespace runnel {
 namespace internal {

@@ -10,9 +10,9 @@
 #include "runnel/core/elements.h"
 #include "runnel/core/graph_state.h"
 #include "runnel/core/resources.h"
-#include "runnel/kernels/random.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/elementwise.h"
+#include "runnel/kernels/dense/random.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::mpi {
 namespace {

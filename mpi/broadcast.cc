@@ -6,8 +6,8 @@
 #include "runnel/core/graph_state.h"
 #include "runnel/core/resources.h"
 #include "runnel/mpi/all_reduce.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/variable_state.h"
+#include "runnel/ops/state/variable_state.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::mpi {
 namespace {

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "runnel/ops/optimizers.h"
+#include "runnel/training/optimizers.h"
 
 namespace runnel::mpi {
 

@@ -3,7 +3,7 @@
 #include "runnel/core/graph_state.h"
 #include "runnel/mpi/all_reduce.h"
 #include "runnel/mpi/distributed.h"
-#include "runnel/ops/slices.h"
+#include "runnel/ops/sparse/indexed_slices.h"
 
 namespace runnel::mpi {
 namespace {

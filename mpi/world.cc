@@ -3,7 +3,7 @@
 
 #include "runnel/mpi/distributed.h"
 #include "runnel/mpi/meeting.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/ops/array/slicing.h"
 
 namespace runnel::mpi {
 namespace {

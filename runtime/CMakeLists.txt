@@ -1,1 +1,4 @@
-runnel_layer(runnel input.h profiler.h queue_runner.h session.h)
+runnel_layer(runnel
+  profiler.h
+  session.h
+)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runnel/core/elements.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 
 namespace runnel::internal {
 namespace {

@@ -4,7 +4,7 @@
 #include <new>
 #include <stdexcept>
 
-#include "runnel/kernels/array.h"
+#include "runnel/kernels/dense/array.h"
 
 namespace runnel::internal {
 namespace {

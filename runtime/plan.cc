@@ -5,7 +5,7 @@
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/evaluate.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/profiling.h"
 
 namespace runnel::internal {

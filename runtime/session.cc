@@ -40,8 +40,7 @@ Session::State::State(const Graph& graph, const SessionOptions& options)
     : graph_(graph),
       passes_(options.passes),
       threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
-      resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }),
-      runners_(*this) {
+      resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }) {
   if (options.profiler == nullptr) return;
   internal::attach_profiler(resources_, *options.profiler);
   passes_.overlap_loops = false;  // Loops side by side would count each other's memory.

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "runnel/core/data.h"
 #include "runnel/core/graph.h"
-#include "runnel/ops/gradients.h"
+#include "runnel/ops/autodiff/gradients.h"
 
 namespace runnel {
 

@@ -9,7 +9,6 @@
 #include "runnel/core/thread_pool.h"
 #include "runnel/runtime/plan.h"
 #include "runnel/runtime/program.h"
-#include "runnel/runtime/runner_threads.h"
 #include "runnel/runtime/session.h"
 
 namespace runnel {
@@ -50,7 +49,14 @@ class Session::State {
 
   const Graph& graph() const { return graph_; }
   Resources& resources() { return resources_; }
-  internal::RunnerThreads& runners() { return runners_; }
+
+  /// The one `Threads` of this session, made from it at first. It is destroyed before all else, so
+  /// the threads that it joins then may use the session until that moment.
+  template <class Threads>
+  Threads& background() {
+    std::call_once(has_background_, [&] { background_ = std::make_shared<Threads>(*this); });
+    return *static_cast<Threads*>(background_.get());
+  }
 
   Results run(const Values& fetches, const std::vector<Feed>& feeds, const RunOptions& options);
 
@@ -76,7 +82,8 @@ class Session::State {
   std::mutex plans_mutex_;
   absl::flat_hash_map<std::vector<int>, std::shared_ptr<CachedPlan>> plans_;
   int64_t plan_uses_ = 0;
-  internal::RunnerThreads runners_;  // Last, as its threads use all of the above.
+  std::once_flag has_background_;
+  std::shared_ptr<void> background_;  // Last, as its threads use all of the above.
 };
 
 }  // namespace runnel

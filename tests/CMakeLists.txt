@@ -8,13 +8,13 @@ if(RUNNEL_PRECOMPILE_HEADERS)
     <gmock/gmock.h> <cmath> <functional> <random> <span> <absl/status/statusor.h>)
 endif()
 
-# Each LAYER/NAME_test.cc is a program of its own, called LAYER_NAME_test.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+# Each LAYER/NAME_test.cc, or LAYER/FOLDER/NAME_test.cc, is a program called LAYER_NAME_test.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
 if(NOT TARGET runnel_io)
   list(FILTER sources EXCLUDE REGEX "^io/")
 endif()
 foreach(source IN LISTS sources)
-  string(REGEX REPLACE "(.*)/(.*)\\.cc" "\\1_\\2" name ${source})
+  string(REGEX REPLACE "^([^/]*).*/(.*)\\.cc" "\\1_\\2" name ${source})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE runnel_testing)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)

@@ -5,11 +5,11 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/inspect/gradient_checker.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel::testing {
 namespace {

@@ -1,11 +1,11 @@
-#include "runnel/ops/cells.h"
+#include "runnel/training/cells.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/matmul.h"
-#include "runnel/ops/random.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/matmul.h"
+#include "runnel/ops/state/random.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

@@ -1,5 +1,5 @@
 // The steps of recurrent networks, with TensorFlow 1's variable names, gate orders and first
-// values. control_flow/rnn.h runs them over sequences.
+// values. training/rnn.h runs them over sequences.
 #pragma once
 
 #include <memory>
@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runnel/ops/initializers.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
+#include "runnel/training/initializers.h"
 
 namespace runnel {
 

@@ -1,9 +1,9 @@
-#include "runnel/ops/clipping.h"
+#include "runnel/training/clipping.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/slices.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/sparse/indexed_slices.h"
 
 namespace runnel {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "runnel/ops/gradients.h"
+#include "runnel/ops/autodiff/gradients.h"
 
 namespace runnel {
 

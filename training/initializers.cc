@@ -1,9 +1,9 @@
-#include "runnel/ops/initializers.h"
+#include "runnel/training/initializers.h"
 
 #include <cmath>
 
-#include "runnel/ops/random.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/state/random.h"
 
 namespace runnel {
 namespace {

@@ -1,4 +1,4 @@
-// First values for `Graph::variable` and `RNNCell::add_variable`. See ops/random.h for seeds.
+// First values for `Graph::variable` and `RNNCell::add_variable`. See ops/state/random.h for seeds.
 #pragma once
 
 #include <optional>

@@ -1,13 +1,13 @@
-#include "runnel/ops/optimizers.h"
+#include "runnel/training/optimizers.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slices.h"
-#include "runnel/ops/updates.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/state/updates.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "runnel/ops/gradients.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/autodiff/gradients.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel {
 

@@ -1,16 +1,16 @@
-#include "runnel/control_flow/rnn.h"
+#include "runnel/training/rnn.h"
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/tensor_array.h"
 #include "runnel/control_flow/while_loop.h"
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/layout.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/layout.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runnel/ops/cells.h"
+#include "runnel/training/cells.h"
 
 namespace runnel {
 

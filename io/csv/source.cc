@@ -6,11 +6,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "runnel/core/dispatch.h"
+#include "runnel/input/readers.h"
 #include "runnel/io/csv.h"
 #include "runnel/io/csv/table.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/text.h"
-#include "runnel/ops/readers.h"
 
 namespace runnel {
 namespace {

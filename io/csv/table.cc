@@ -7,10 +7,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "runnel/input/input_file.h"
 #include "runnel/io/csv/layout.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/text.h"
-#include "runnel/ops/input_file.h"
 
 namespace runnel::internal {
 namespace {

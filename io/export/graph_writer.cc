@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/input/queue_spec.h"
 #include "runnel/io/export/lists.h"
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/queue_spec.h"
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/state/variable_ops.h"
 
 namespace runnel::internal {
 namespace {

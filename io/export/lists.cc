@@ -9,7 +9,7 @@
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/array_gradients.h"
+#include "runnel/ops/autodiff/array_gradients.h"
 
 namespace runnel::internal {
 namespace {

@@ -5,7 +5,7 @@
 #include "runnel/io/export/graph_writer.h"
 #include "runnel/io/files.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/program.h"
 
 namespace runnel::internal {

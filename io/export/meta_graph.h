@@ -7,7 +7,7 @@
 
 #include "runnel/io/model.h"
 #include "runnel/io/proto/saved_model.pb.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel::internal {
 

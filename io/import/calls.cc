@@ -1,6 +1,6 @@
 // Imports calls by replacing each with its function, and TensorFlow 2's While, If and Case.
 #include "runnel/io/import/scope.h"
-#include "runnel/ops/elementwise.h"
+#include "runnel/ops/math/elementwise.h"
 
 namespace runnel::internal {
 namespace {

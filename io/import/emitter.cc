@@ -5,14 +5,14 @@
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/unsupported.h"
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/unsupported.h"
 
 namespace runnel::internal {
 namespace {

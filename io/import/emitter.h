@@ -7,7 +7,7 @@
 
 #include "runnel/core/graph_state.h"
 #include "runnel/io/proto/tensor.pb.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel::internal {
 

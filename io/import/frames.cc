@@ -3,7 +3,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "runnel/io/import/scope.h"
-#include "runnel/ops/elementwise.h"
+#include "runnel/ops/math/elementwise.h"
 
 namespace runnel::internal {
 namespace {

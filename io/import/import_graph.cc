@@ -3,9 +3,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "runnel/io/import/scope.h"
 #include "runnel/io/suggestions.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/unsupported.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/support/unsupported.h"
 
 namespace runnel::internal {
 namespace {

@@ -3,12 +3,12 @@
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/import/topology.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {

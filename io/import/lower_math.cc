@@ -1,14 +1,14 @@
 // Lowerings of arithmetic: older spellings of ops, and ops that others can express.
 #include "runnel/io/import/lowering.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/layout.h"
-#include "runnel/ops/nn.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/segments.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/layout.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/math/segments.h"
+#include "runnel/ops/nn/nn.h"
 
 namespace runnel::internal {
 namespace {

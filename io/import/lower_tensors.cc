@@ -1,15 +1,15 @@
 // Lowerings of the ops that make tensors, pass them on, or rearrange them.
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/debug.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/debug.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
 
 namespace runnel::internal {
 namespace {

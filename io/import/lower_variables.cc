@@ -1,9 +1,9 @@
 // Lowerings of variables. TensorFlow 1's reference variables become resource variables.
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/state/variable_ops.h"
 
 namespace runnel::internal {
 namespace {

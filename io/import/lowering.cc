@@ -1,7 +1,7 @@
 #include "runnel/io/import/lowering.h"
 
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel::internal {
 

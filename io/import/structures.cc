@@ -4,7 +4,7 @@
 #include <array>
 
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/basic.h"
+#include "runnel/ops/array/basic.h"
 
 namespace runnel::internal {
 namespace {

@@ -12,8 +12,8 @@
 
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
-#include "runnel/kernels/ctc.h"
-#include "runnel/kernels/log_space.h"
+#include "runnel/kernels/ctc/ctc.h"
+#include "runnel/kernels/ctc/log_space.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,5 +1,5 @@
 // What the CTC kernels share, and the greedy decoder.
-#include "runnel/kernels/ctc.h"
+#include "runnel/kernels/ctc/ctc.h"
 
 #include <limits>
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "runnel/kernels/eigen.h"
+#include "runnel/kernels/simd/eigen.h"
 
 namespace runnel::kernels {
 

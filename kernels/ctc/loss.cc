@@ -2,8 +2,8 @@
 // are the labels with a blank before, between and after them. A frame's states are computed a
 // register at a time, as logarithms relative to the likeliest, so long inputs keep their precision.
 #include "runnel/core/elements.h"
-#include "runnel/kernels/ctc.h"
-#include "runnel/kernels/log_space.h"
+#include "runnel/kernels/ctc/ctc.h"
+#include "runnel/kernels/ctc/log_space.h"
 
 namespace runnel::kernels {
 namespace {

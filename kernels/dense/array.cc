@@ -1,8 +1,8 @@
-#include "runnel/kernels/array.h"
+#include "runnel/kernels/dense/array.h"
 
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
-#include "runnel/kernels/elementwise.h"
+#include "runnel/kernels/dense/elementwise.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,9 +1,9 @@
-#include "runnel/kernels/broadcast.h"
+#include "runnel/kernels/dense/broadcast.h"
 
 #include "runnel/core/elements.h"
 #include "runnel/core/error.h"
-#include "runnel/kernels/reduce.h"
-#include "runnel/kernels/repeater.h"
+#include "runnel/kernels/dense/reduce.h"
+#include "runnel/kernels/dense/repeater.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,9 +1,9 @@
 // A convolution is a product of matrices: the filters, and the image's patches, one to a row. The
 // patches are made a tile at a time, so that they stay in the cache.
-#include "runnel/kernels/convolution.h"
+#include "runnel/kernels/dense/convolution.h"
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/gemm.h"
+#include "runnel/kernels/simd/gemm.h"
 
 namespace runnel::kernels {
 namespace {

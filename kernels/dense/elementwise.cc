@@ -1,4 +1,4 @@
-#include "runnel/kernels/elementwise.h"
+#include "runnel/kernels/dense/elementwise.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/broadcast.h"
-#include "runnel/kernels/repeater.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/kernels/dense/repeater.h"
 
 namespace runnel::kernels {
 namespace {

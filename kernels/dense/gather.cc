@@ -1,7 +1,7 @@
-#include "runnel/kernels/gather.h"
+#include "runnel/kernels/dense/gather.h"
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/strided.h"
+#include "runnel/kernels/dense/strided.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,8 +1,8 @@
-#include "runnel/kernels/matmul.h"
+#include "runnel/kernels/dense/matmul.h"
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/broadcast.h"
-#include "runnel/kernels/gemm.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/kernels/simd/gemm.h"
 
 namespace runnel::kernels {
 namespace {

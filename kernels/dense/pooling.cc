@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/combine.h"
-#include "runnel/kernels/convolution.h"
+#include "runnel/kernels/dense/combine.h"
+#include "runnel/kernels/dense/convolution.h"
 
 namespace runnel::kernels {
 namespace {

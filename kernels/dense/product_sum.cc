@@ -1,11 +1,11 @@
-#include "runnel/kernels/product_sum.h"
+#include "runnel/kernels/dense/product_sum.h"
 
 #include <cstring>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/elementwise.h"
-#include "runnel/kernels/gemm.h"
-#include "runnel/kernels/matmul.h"
+#include "runnel/kernels/dense/elementwise.h"
+#include "runnel/kernels/dense/matmul.h"
+#include "runnel/kernels/simd/gemm.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,4 +1,4 @@
-#include "runnel/kernels/random.h"
+#include "runnel/kernels/dense/random.h"
 
 #include <cmath>
 #include <limits>

@@ -1,10 +1,10 @@
-#include "runnel/kernels/reduce.h"
+#include "runnel/kernels/dense/reduce.h"
 
 #include <limits>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/combine.h"
-#include "runnel/kernels/strided.h"
+#include "runnel/kernels/dense/combine.h"
+#include "runnel/kernels/dense/strided.h"
 
 namespace runnel::kernels {
 namespace {

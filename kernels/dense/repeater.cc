@@ -1,4 +1,4 @@
-#include "runnel/kernels/repeater.h"
+#include "runnel/kernels/dense/repeater.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,9 +1,9 @@
-#include "runnel/kernels/scatter.h"
+#include "runnel/kernels/dense/scatter.h"
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/combine.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/strided.h"
+#include "runnel/kernels/dense/combine.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/dense/strided.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,4 +1,4 @@
-#include "runnel/kernels/selection.h"
+#include "runnel/kernels/dense/selection.h"
 
 #include <bit>
 #include <cmath>
@@ -6,7 +6,7 @@
 
 #include "absl/hash/hash.h"
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/gather.h"
+#include "runnel/kernels/dense/gather.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,11 +1,11 @@
-#include "runnel/kernels/softmax.h"
+#include "runnel/kernels/dense/softmax.h"
 
 #include <cmath>
 #include <limits>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/combine.h"
-#include "runnel/kernels/transcendental.h"
+#include "runnel/kernels/dense/combine.h"
+#include "runnel/kernels/simd/transcendental.h"
 
 namespace runnel::kernels {
 namespace {

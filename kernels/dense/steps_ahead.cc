@@ -1,8 +1,8 @@
-#include "runnel/kernels/steps_ahead.h"
+#include "runnel/kernels/dense/steps_ahead.h"
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/array.h"
-#include "runnel/kernels/matmul.h"
+#include "runnel/kernels/dense/array.h"
+#include "runnel/kernels/dense/matmul.h"
 
 namespace runnel::kernels {
 namespace {

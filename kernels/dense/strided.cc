@@ -1,4 +1,4 @@
-#include "runnel/kernels/strided.h"
+#include "runnel/kernels/dense/strided.h"
 
 #include <algorithm>
 

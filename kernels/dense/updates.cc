@@ -1,12 +1,12 @@
 // The loops here are plain enough for the compiler to vectorise. They use only correctly rounded
 // operations, so vector and scalar code give the same bits.
-#include "runnel/kernels/updates.h"
+#include "runnel/kernels/dense/updates.h"
 
 #include <cmath>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/grouping.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/dense/grouping.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,12 +1,12 @@
 // A product is cut three times: into blocks, which threads share and whose part of `b` fits the L2
 // cache; into strips of a few rows, whose part of `a` fits L1; and into tiles, whose sums stay in
 // registers. Only the cuts in depth affect rounding, and they are the same for every shape.
-#include "runnel/kernels/gemm.h"
+#include "runnel/kernels/simd/gemm.h"
 
 #include <array>
 #include <cstring>
 
-#include "runnel/kernels/eigen.h"
+#include "runnel/kernels/simd/eigen.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,9 +1,9 @@
-#include "runnel/kernels/transcendental.h"
+#include "runnel/kernels/simd/transcendental.h"
 
 #include <bit>
 #include <numbers>
 
-#include "runnel/kernels/eigen.h"
+#include "runnel/kernels/simd/eigen.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,12 +1,12 @@
-#include "runnel/kernels/ragged.h"
+#include "runnel/kernels/sparse/ragged.h"
 
 #include <limits>
 #include <numeric>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/broadcast.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/sparse.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/sparse/sparse.h"
 
 namespace runnel::kernels {
 namespace {

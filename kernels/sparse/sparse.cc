@@ -1,11 +1,11 @@
-#include "runnel/kernels/sparse.h"
+#include "runnel/kernels/sparse/sparse.h"
 
 #include <numeric>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/broadcast.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/grouping.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/dense/grouping.h"
 
 namespace runnel::kernels {
 

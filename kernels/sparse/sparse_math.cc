@@ -1,14 +1,14 @@
-#include "runnel/kernels/sparse_math.h"
+#include "runnel/kernels/sparse/sparse_math.h"
 
 #include <cmath>
 #include <limits>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/combine.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/grouping.h"
-#include "runnel/kernels/sparse.h"
-#include "runnel/kernels/strided.h"
+#include "runnel/kernels/dense/combine.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/dense/grouping.h"
+#include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/sparse/sparse.h"
 
 namespace runnel::kernels {
 namespace {

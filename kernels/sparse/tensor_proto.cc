@@ -1,4 +1,4 @@
-#include "runnel/kernels/tensor_proto.h"
+#include "runnel/kernels/sparse/tensor_proto.h"
 
 #include <bit>
 #include <cstring>

@@ -1,11 +1,11 @@
-#include "runnel/ops/basic.h"
+#include "runnel/ops/array/basic.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/state/variables.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace internal {

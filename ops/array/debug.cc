@@ -1,14 +1,14 @@
-#include "runnel/ops/debug.h"
+#include "runnel/ops/array/debug.h"
 
 #include <algorithm>
 #include <cmath>
 #include <iostream>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

@@ -1,20 +1,20 @@
-#include "runnel/ops/layout.h"
+#include "runnel/ops/array/layout.h"
 
 #include <bitset>
 #include <numeric>
 
-#include "runnel/kernels/broadcast.h"
-#include "runnel/kernels/strided.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/segments.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/kernels/dense/strided.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/math/segments.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

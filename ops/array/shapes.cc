@@ -1,19 +1,19 @@
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/shapes.h"
 
 #include <bitset>
 #include <cmath>
 #include <utility>
 
 #include "runnel/core/graph_state.h"
-#include "runnel/kernels/broadcast.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/reductions.h"
-#include "runnel/ops/slicing.h"
-#include "runnel/ops/variables.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
+#include "runnel/ops/state/variables.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

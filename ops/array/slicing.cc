@@ -1,15 +1,15 @@
-#include "runnel/ops/slicing.h"
+#include "runnel/ops/array/slicing.h"
 
 #include <bit>
 
-#include "runnel/kernels/strided.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing_ops.h"
+#include "runnel/kernels/dense/strided.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing_ops.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

@@ -1,9 +1,9 @@
-#include "runnel/ops/activity.h"
+#include "runnel/ops/autodiff/activity.h"
 
 #include <algorithm>
 
 #include "runnel/core/op.h"
-#include "runnel/ops/unsupported.h"
+#include "runnel/ops/support/unsupported.h"
 
 namespace runnel::internal {
 namespace {

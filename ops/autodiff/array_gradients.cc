@@ -1,9 +1,9 @@
-#include "runnel/ops/array_gradients.h"
+#include "runnel/ops/autodiff/array_gradients.h"
 
-#include "runnel/kernels/array.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/kernels/dense/array.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {

@@ -1,11 +1,11 @@
-#include "runnel/ops/backward.h"
+#include "runnel/ops/autodiff/backward.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/sweep.h"
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/sweep.h"
+#include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

@@ -1,9 +1,9 @@
-#include "runnel/ops/custom_gradient.h"
+#include "runnel/ops/autodiff/custom_gradient.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

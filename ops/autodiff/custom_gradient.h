@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runnel/ops/gradients.h"
+#include "runnel/ops/autodiff/gradients.h"
 
 namespace runnel {
 

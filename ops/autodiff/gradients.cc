@@ -1,12 +1,12 @@
-#include "runnel/ops/gradients.h"
+#include "runnel/ops/autodiff/gradients.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/gradient_observer.h"
-#include "runnel/ops/slices.h"
-#include "runnel/ops/sweep.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/autodiff/gradient_observer.h"
+#include "runnel/ops/autodiff/sweep.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

@@ -1,9 +1,9 @@
 // The op that undoes broadcasting in a gradient.
 #include "runnel/core/elements.h"
-#include "runnel/kernels/broadcast.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/backward.h"
 
 namespace runnel::internal {
 namespace {

@@ -1,16 +1,16 @@
-#include "runnel/ops/sweep.h"
+#include "runnel/ops/autodiff/sweep.h"
 
 #include <algorithm>
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/array_gradients.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/dense_conversion.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/segments.h"
-#include "runnel/ops/slices.h"
-#include "runnel/ops/slices_math.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/array_gradients.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/segments.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/sparse/indexed_slices_math.h"
+#include "runnel/ops/support/dense_conversion.h"
 
 namespace runnel::internal {
 namespace {

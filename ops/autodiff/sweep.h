@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runnel/core/value.h"
-#include "runnel/ops/activity.h"
-#include "runnel/ops/gradient_observer.h"
-#include "runnel/ops/rows.h"
+#include "runnel/ops/autodiff/activity.h"
+#include "runnel/ops/autodiff/gradient_observer.h"
+#include "runnel/ops/support/rows.h"
 
 namespace runnel::internal {
 

@@ -1,15 +1,15 @@
 // Elementwise arithmetic, on floats and mostly on integers too.
 #include <cmath>
 
-#include "runnel/kernels/combine.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/elementwise_op.h"
-#include "runnel/ops/segments.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slices_math.h"
+#include "runnel/kernels/dense/combine.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/elementwise_op.h"
+#include "runnel/ops/math/segments.h"
+#include "runnel/ops/sparse/indexed_slices_math.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace internal {

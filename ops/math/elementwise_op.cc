@@ -1,11 +1,11 @@
-#include "runnel/ops/elementwise_op.h"
+#include "runnel/ops/math/elementwise_op.h"
 
 #include <array>
 
-#include "runnel/kernels/broadcast.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel::internal {
 namespace {

@@ -7,7 +7,7 @@
 #include "runnel/core/dispatch.h"
 #include "runnel/core/op.h"
 #include "runnel/core/operand.h"
-#include "runnel/kernels/elementwise.h"
+#include "runnel/kernels/dense/elementwise.h"
 
 namespace runnel::internal {
 

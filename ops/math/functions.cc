@@ -1,11 +1,11 @@
 // Elementwise functions of floats, the activations among them.
 #include <cmath>
 
-#include "runnel/kernels/transcendental.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/elementwise_op.h"
+#include "runnel/kernels/simd/transcendental.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/elementwise_op.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace internal {

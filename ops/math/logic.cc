@@ -3,11 +3,11 @@
 #include <functional>
 #include <limits>
 
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/elementwise_op.h"
-#include "runnel/ops/slices_math.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/elementwise_op.h"
+#include "runnel/ops/sparse/indexed_slices_math.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace internal {

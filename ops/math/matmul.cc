@@ -1,11 +1,11 @@
-#include "runnel/ops/matmul.h"
+#include "runnel/ops/math/matmul.h"
 
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/matmul.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/matmul_ops.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/kernels/dense/matmul.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/matmul_ops.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

@@ -1,19 +1,19 @@
-#include "runnel/ops/reductions.h"
+#include "runnel/ops/math/reductions.h"
 
 #include <numeric>
 
-#include "runnel/kernels/reduce.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/layout.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/kernels/dense/reduce.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/layout.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

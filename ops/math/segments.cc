@@ -1,19 +1,19 @@
-#include "runnel/ops/segments.h"
+#include "runnel/ops/math/segments.h"
 
 #include <limits>
 
-#include "runnel/kernels/broadcast.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/scatter.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/kernels/dense/broadcast.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/dense/scatter.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

@@ -1,11 +1,11 @@
-#include "runnel/ops/convolution.h"
+#include "runnel/ops/nn/convolution.h"
 
-#include "runnel/kernels/convolution.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/kernels/dense/convolution.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

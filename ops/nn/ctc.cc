@@ -1,20 +1,20 @@
 // Attributes that start with "_" are ours. TensorFlow ignores them in a saved graph.
-#include "runnel/ops/ctc.h"
+#include "runnel/ops/nn/ctc.h"
 
 #include <cmath>
 #include <limits>
 
 #include "runnel/core/dispatch.h"
 #include "runnel/core/resources.h"
-#include "runnel/kernels/ctc.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing.h"
-#include "runnel/ops/sparse_parts.h"
+#include "runnel/kernels/ctc/ctc.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/sparse/sparse_parts.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

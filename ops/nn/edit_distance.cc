@@ -1,14 +1,14 @@
-#include "runnel/ops/edit_distance.h"
+#include "runnel/ops/nn/edit_distance.h"
 
 #include <numeric>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/grouping.h"
-#include "runnel/kernels/sparse.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/sparse_parts.h"
+#include "runnel/kernels/dense/grouping.h"
+#include "runnel/kernels/sparse/sparse.h"
+#include "runnel/ops/sparse/sparse_parts.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

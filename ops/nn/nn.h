@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runnel/core/operand.h"
-#include "runnel/ops/reductions.h"
+#include "runnel/ops/math/reductions.h"
 
 namespace runnel {
 

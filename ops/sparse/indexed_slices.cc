@@ -1,17 +1,17 @@
-#include "runnel/ops/slices.h"
+#include "runnel/ops/sparse/indexed_slices.h"
 
 #include <algorithm>
 
 #include "runnel/core/dispatch.h"
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/dense_conversion.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/segments.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slices_math.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/segments.h"
+#include "runnel/ops/sparse/indexed_slices_math.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/dense_conversion.h"
 
 namespace runnel {
 

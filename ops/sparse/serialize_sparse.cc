@@ -1,13 +1,13 @@
-#include "runnel/ops/serialize_sparse.h"
+#include "runnel/ops/sparse/serialize_sparse.h"
 
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
-#include "runnel/kernels/sparse.h"
-#include "runnel/kernels/tensor_proto.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/sparse_parts.h"
+#include "runnel/kernels/sparse/sparse.h"
+#include "runnel/kernels/sparse/tensor_proto.h"
+#include "runnel/ops/sparse/sparse_parts.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

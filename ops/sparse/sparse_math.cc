@@ -1,22 +1,22 @@
-#include "runnel/ops/sparse_math.h"
+#include "runnel/ops/sparse/sparse_math.h"
 
 #include <cmath>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/sparse_math.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/layout.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/segments.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slices.h"
-#include "runnel/ops/slicing.h"
-#include "runnel/ops/sparse_parts.h"
+#include "runnel/kernels/sparse/sparse_math.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/layout.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/segments.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/sparse/sparse_parts.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

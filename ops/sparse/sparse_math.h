@@ -1,8 +1,8 @@
 // Arithmetic on SparseTensors, and on rows chosen by them.
 #pragma once
 
-#include "runnel/ops/matmul.h"
-#include "runnel/ops/reductions.h"
+#include "runnel/ops/math/matmul.h"
+#include "runnel/ops/math/reductions.h"
 
 namespace runnel {
 

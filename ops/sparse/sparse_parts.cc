@@ -1,11 +1,11 @@
-#include "runnel/ops/sparse_parts.h"
+#include "runnel/ops/sparse/sparse_parts.h"
 
 #include "runnel/core/dispatch.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 

@@ -1,4 +1,4 @@
-#include "runnel/ops/random.h"
+#include "runnel/ops/state/random.h"
 
 #include <atomic>
 #include <limits>
@@ -7,14 +7,14 @@
 #include "runnel/core/elements.h"
 #include "runnel/core/graph_state.h"
 #include "runnel/core/resources.h"
-#include "runnel/kernels/gather.h"
-#include "runnel/kernels/random.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/elementwise.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/random_key.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/dense/random.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/state/random_key.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

@@ -1,10 +1,10 @@
-#include "runnel/ops/updates.h"
+#include "runnel/ops/state/updates.h"
 
 #include "runnel/core/dispatch.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/variable_state.h"
+#include "runnel/ops/state/variable_state.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runnel/core/operand.h"
-#include "runnel/kernels/updates.h"
+#include "runnel/kernels/dense/updates.h"
 
 namespace runnel::internal {
 

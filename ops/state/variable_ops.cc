@@ -1,13 +1,13 @@
 // The ops that read and write a variable.
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/state/variable_ops.h"
 
 #include "runnel/core/dispatch.h"
 #include "runnel/core/graph_state.h"
-#include "runnel/kernels/scatter.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/variable_state.h"
+#include "runnel/kernels/dense/scatter.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/state/variable_state.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace internal {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runnel/core/op.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 
 namespace runnel::internal {
 

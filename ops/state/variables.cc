@@ -1,10 +1,10 @@
 // Making and finding variables.
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/basic.h"
-#include "runnel/ops/variable_ops.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {

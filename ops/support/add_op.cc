@@ -1,9 +1,9 @@
-#include "runnel/ops/add_op.h"
+#include "runnel/ops/support/add_op.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/dense_conversion.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/state/variables.h"
+#include "runnel/ops/support/dense_conversion.h"
 
 namespace runnel {
 namespace {

@@ -1,4 +1,4 @@
-#include "runnel/ops/arguments.h"
+#include "runnel/ops/support/arguments.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,8 +1,8 @@
-#include "runnel/ops/dense_conversion.h"
+#include "runnel/ops/support/dense_conversion.h"
 
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/rows.h"
-#include "runnel/ops/slices.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/support/rows.h"
 
 namespace runnel::internal {
 namespace {

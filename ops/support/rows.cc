@@ -1,15 +1,15 @@
-#include "runnel/ops/rows.h"
+#include "runnel/ops/support/rows.h"
 
 #include <algorithm>
 
 #include "runnel/core/elements.h"
 #include "runnel/core/graph_state.h"
-#include "runnel/ops/elementwise_op.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/shapes.h"
-#include "runnel/ops/slicing.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/slicing.h"
+#include "runnel/ops/math/elementwise_op.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel::internal {
 namespace {

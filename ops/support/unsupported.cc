@@ -1,4 +1,4 @@
-#include "runnel/ops/unsupported.h"
+#include "runnel/ops/support/unsupported.h"
 
 #include <map>
 

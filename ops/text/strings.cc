@@ -1,13 +1,13 @@
-#include "runnel/ops/strings.h"
+#include "runnel/ops/text/strings.h"
 
 #include <bit>
 #include <limits>
 
 #include "absl/strings/numbers.h"
 #include "runnel/core/elements.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/arguments.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/op_lists.h"
 
 namespace runnel {
 namespace {

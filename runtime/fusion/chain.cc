@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/elementwise_op.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/math/elementwise_op.h"
+#include "runnel/ops/support/op_lists.h"
 #include "runnel/runtime/passes/plan_ops.h"
 
 namespace runnel::internal {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runnel/core/op.h"
-#include "runnel/kernels/elementwise.h"
+#include "runnel/kernels/dense/elementwise.h"
 
 namespace runnel::internal {
 

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "runnel/core/elements.h"
-#include "runnel/kernels/gemm.h"
+#include "runnel/kernels/simd/gemm.h"
 
 namespace runnel::internal {
 namespace {

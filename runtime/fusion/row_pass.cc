@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "runnel/kernels/gemm.h"
-#include "runnel/kernels/repeater.h"
+#include "runnel/kernels/dense/repeater.h"
+#include "runnel/kernels/simd/gemm.h"
 
 namespace runnel::internal {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "runnel/core/allocator.h"
 #include "runnel/core/evaluate.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 

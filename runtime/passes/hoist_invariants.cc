@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/basic_ops.h"
+#include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/passes/passes.h"
 
 namespace runnel::internal {

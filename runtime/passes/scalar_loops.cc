@@ -5,8 +5,8 @@
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/allocator.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/elementwise_op.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/math/elementwise_op.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 

@@ -4,12 +4,12 @@
 #include <map>
 
 #include "runnel/control_flow/structure.h"
-#include "runnel/ops/gather.h"
-#include "runnel/ops/joining.h"
-#include "runnel/ops/op_lists.h"
-#include "runnel/ops/rows.h"
-#include "runnel/ops/selection.h"
-#include "runnel/ops/shapes.h"
+#include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/selection.h"
+#include "runnel/ops/array/shapes.h"
+#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/rows.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 

@@ -2,10 +2,10 @@
 #include <tuple>
 
 #include "runnel/control_flow/structure.h"
-#include "runnel/kernels/matmul.h"
-#include "runnel/ops/basic_ops.h"
-#include "runnel/ops/matmul_ops.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/kernels/dense/matmul.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/math/matmul_ops.h"
+#include "runnel/ops/support/op_lists.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"

@@ -6,7 +6,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "runnel/io/files.h"
-#include "runnel/ops/strings.h"
+#include "runnel/ops/text/strings.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runnel::fuzz {

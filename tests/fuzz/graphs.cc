@@ -11,7 +11,7 @@
 #include "runnel/io/model_file.h"
 #include "runnel/io/op_signature.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/gradients.h"
+#include "runnel/ops/autodiff/gradients.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runnel::fuzz {

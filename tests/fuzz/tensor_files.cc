@@ -9,8 +9,8 @@
 #include "runnel/io/npy.h"
 #include "runnel/io/sorted_table.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/serialize_sparse.h"
-#include "runnel/ops/sparse.h"
+#include "runnel/ops/sparse/serialize_sparse.h"
+#include "runnel/ops/sparse/sparse.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runnel::fuzz {

@@ -1,4 +1,4 @@
-// Queues that the test's own threads feed. tests/runtime/input_test.cc has runners and readers.
+// Queues that the test's own threads feed. tests/input/pipeline_test.cc has runners and readers.
 #include <atomic>
 #include <map>
 #include <numeric>

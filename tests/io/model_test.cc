@@ -5,8 +5,8 @@
 #include "runnel/io/files.h"
 #include "runnel/io/proto/graph.pb.h"
 #include "runnel/io/saver.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
 #include "tests/scratch.h"
 

@@ -11,7 +11,7 @@
 #include "runnel/io/checkpoint.h"
 #include "runnel/io/files.h"
 #include "runnel/io/saver.h"
-#include "runnel/ops/add_op.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
 #include "tests/scratch.h"
 

@@ -1,8 +1,8 @@
 #include <atomic>
 #include <thread>
 
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
 #include "tests/scratch.h"
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <set>
 
-#include "runnel/ops/updates.h"
+#include "runnel/ops/state/updates.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 

@@ -3,7 +3,7 @@
 #include "runnel/io/files.h"
 #include "runnel/io/model_file.h"
 #include "runnel/io/suggestions.h"
-#include "runnel/ops/variables.h"
+#include "runnel/ops/state/variables.h"
 #include "runnel/tools/output.h"
 #include "runnel/tools/support.h"
 

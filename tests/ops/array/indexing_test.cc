@@ -1,7 +1,7 @@
 // The ops that read, write and find elements by index: gathers, segments and selection.
 #include <set>
 
-#include "runnel/kernels/scatter.h"
+#include "runnel/kernels/dense/scatter.h"
 #include "tests/ops/dense_fixture.h"
 
 namespace runnel::testing {

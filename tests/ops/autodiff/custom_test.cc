@@ -1,7 +1,7 @@
 // Ops and gradients of a user's own. Only installed headers are included here.
 #include "runnel/core/resources.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/backward.h"
+#include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 

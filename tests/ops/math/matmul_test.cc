@@ -1,10 +1,10 @@
-#include "runnel/ops/matmul.h"
+#include "runnel/ops/math/matmul.h"
 
 #include <limits>
 
 #include "runnel/core/dispatch.h"
 #include "runnel/core/thread_pool.h"
-#include "runnel/kernels/matmul.h"
+#include "runnel/kernels/dense/matmul.h"
 #include "tests/testing.h"
 
 namespace runnel::testing {

@@ -1,12 +1,12 @@
-#include "runnel/ops/ctc.h"
+#include "runnel/ops/nn/ctc.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <random>
 
-#include "runnel/kernels/ctc.h"
-#include "runnel/ops/elementwise.h"
+#include "runnel/kernels/ctc/ctc.h"
+#include "runnel/ops/math/elementwise.h"
 #include "tests/testing.h"
 
 namespace runnel::testing {

@@ -1,4 +1,4 @@
-#include "runnel/ops/add_op.h"
+#include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 

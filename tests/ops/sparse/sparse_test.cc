@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "runnel/kernels/tensor_proto.h"
-#include "runnel/ops/add_op.h"
-#include "runnel/ops/op_lists.h"
+#include "runnel/kernels/sparse/tensor_proto.h"
+#include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/op_lists.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 

@@ -1,4 +1,4 @@
-#include "runnel/ops/strings.h"
+#include "runnel/ops/text/strings.h"
 
 #include <cmath>
 #include <random>

@@ -1,0 +1,7 @@
+runnel_layer(runnel
+  cells.h
+  clipping.h
+  initializers.h
+  optimizers.h
+  rnn.h
+)
