@@ -17,8 +17,10 @@ target_link_libraries(runnel
 # Renaming Eigen's namespace keeps our instantiations apart from those of a user's own Eigen, which
 # may be built for other instructions.
 target_compile_definitions(runnel PRIVATE RUNNEL_LIBRARY_SOURCE Eigen=RunnelEigen)
-# Contraction is off so that results do not depend on what the compiler happens to fuse.
-target_compile_options(runnel PRIVATE -fno-math-errno -ffp-contract=off)
+# Contraction is off so that results do not depend on what the compiler happens to fuse. The
+# other two flags change no result, and let GCC vectorise roots, rounding and conditions.
+set(RUNNEL_MATH_FLAGS -ffp-contract=off -fno-math-errno -fno-trapping-math)
+target_compile_options(runnel PRIVATE ${RUNNEL_MATH_FLAGS})
 if(RUNNEL_ARCH)
   target_compile_options(runnel PRIVATE -march=${RUNNEL_ARCH})
 endif()
