@@ -17,6 +17,9 @@ struct Warning {
     large_dense_gradient,
     impossible_ctc_label,
     long_wait_for_queue,
+    missing_custom_gradient,
+    restored_by_name,
+    probabilities_as_logits,
   };
 
   Kind kind;
