@@ -14,11 +14,12 @@
 #include "runnel/core/elements.h"
 #include "runnel/kernels/ctc/ctc.h"
 #include "runnel/kernels/ctc/log_space.h"
+#include "runnel/kernels/ctc/prefix_tree.h"
 
 namespace runnel::kernels {
 namespace {
 
-constexpr int32_t kNone = -1;
+constexpr int32_t kNone = PrefixTree::kNone;
 
 template <class T>
 using Array = std::vector<T, internal::Pooled<T>>;
@@ -27,16 +28,6 @@ template <class T>
 Array<T> make_array(const Device& device, int64_t size) {
   return Array<T>(size, internal::Pooled<T>(device.allocator()));
 }
-
-/// A labelling that has been in the beam at the end of some frame. They form a tree, so that one
-/// that comes back is recognised by its children.
-struct Prefix {
-  int32_t parent = kNone;
-  int32_t label = kNone;
-  int32_t first_child = kNone;
-  int32_t next_sibling = kNone;
-  int32_t member = kNone;  // Its place in the beam.
-};
 
 /// A prefix in the beam, with the log-probabilities of its alignments by how they end.
 template <class T>
@@ -98,7 +89,7 @@ class BeamSearch {
         blank_(classes - 1),
         width_(width),
         textbook_(textbook),
-        prefixes_(make_array<Prefix>(device, 0)),
+        prefixes_(device.allocator(), frames * width + 1),
         members_(make_array<Member<T>>(device, width)),
         next_members_(make_array<Member<T>>(device, width)),
         families_(make_array<Family>(device, width)),
@@ -109,8 +100,7 @@ class BeamSearch {
         scratch_(make_array<T>(device, whole_lanes<T>(std::max(width, classes)))),
         emissions_(make_array<T>(device, classes)),
         labels_(make_array<int32_t>(device, classes)) {
-    prefixes_.reserve(frames * width + 1);
-    prefixes_.push_back({.member = 0});
+    prefixes_[0].member = 0;
     members_[0] = {.prefix = 0, .label = kNone, .total = 0, .in_blank = 0, .in_label = kLogZero<T>};
   }
 
@@ -283,20 +273,11 @@ class BeamSearch {
       next_members_[i] =
           label == kNone
               ? Member<T>{old.prefix, old.label, total, in_blank_[from], in_label_[from]}
-              : Member<T>{child_prefix(old.prefix, label), label, total, kLogZero<T>, total};
+              : Member<T>{prefixes_.child(old.prefix, label), label, total, kLogZero<T>, total};
       prefixes_[next_members_[i].prefix].member = i;
     }
     members_.swap(next_members_);
     size_ = candidate_count_;
-  }
-
-  int32_t child_prefix(int32_t parent, int32_t label) {
-    const int32_t first = prefixes_[parent].first_child;
-    for (int32_t child = first; child != kNone; child = prefixes_[child].next_sibling) {
-      if (prefixes_[child].label == label) return child;
-    }
-    prefixes_.push_back({.parent = parent, .label = label, .next_sibling = first});
-    return prefixes_[parent].first_child = static_cast<int32_t>(prefixes_.size() - 1);
   }
 
   const Device& device_;
@@ -304,7 +285,7 @@ class BeamSearch {
   const int32_t width_;
   const bool textbook_;
 
-  Array<Prefix> prefixes_;
+  PrefixTree prefixes_;
   Array<Member<T>> members_;
   Array<Member<T>> next_members_;
   int32_t size_ = 1;
