@@ -6,12 +6,16 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/core/resources.h"
+#include "runnel/core/scopes.h"
 #include "runnel/kernels/ctc/ctc.h"
+#include "runnel/ops/array/debug.h"
 #include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/reductions.h"
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/op_lists.h"
@@ -209,16 +213,41 @@ struct MovedBlank {
   Value last;
 };
 
+/// The first `label_length` labels of each row, as a sparse matrix.
+Value without_padding(const Operand& labels, const Value& label_length, const Value& logits) {
+  const std::vector<Value> inputs = dense_inputs(kCtcLoss.name, {labels, label_length});
+  const Value& rows = inputs[0];
+  if (!is_index(rows.dtype()) || !rows.shape().compatible_with(Shape::of_rank(2)) ||
+      !is_index(inputs[1].dtype()) || !inputs[1].shape().compatible_with(Shape::of_rank(1))) {
+    refuse(rows.graph(), kCtcLoss.name,
+           to_string("Dense labels must be a matrix of int32 or int64, and label_length such a ",
+                     "vector, but got ", rows, " and ", inputs[1], "."));
+  }
+  const Value lengths = as_int32(inputs[1]);
+  const Value longest = dim(rows, 1);
+  const Value is_valid = logical_and(reduce_all(logical_and(lengths >= 0, lengths <= longest)),
+                                     equal(size(lengths), dim(logits, 1)));
+  const ControlDependencies checked(
+      rows.graph(),
+      {assert_that(is_valid, {"label_length must have an entry for each item, from 0 to", longest,
+                              "but it is", lengths})});
+  const Value counts = sequence_mask(lengths, longest);
+  return internal::assemble_sparse({where(counts), boolean_mask(rows, counts), shape(rows, int64)});
+}
+
 }  // namespace
 
 Value ctc_loss(const Operand& labels, const Operand& logits, const Operand& sequence_length,
                CtcLossOptions options) {
   const std::vector<Value> inputs = dense_inputs(kCtcLoss.name, {logits, sequence_length});
-  const Value& sparse = labels.value();
+  const Value sparse = options.label_length
+                           ? without_padding(labels, options.label_length, inputs[0])
+                           : labels.value();
   if (!sparse.is_sparse() || !is_index(sparse.dtype())) {
     refuse(inputs[0].graph(), kCtcLoss.name,
            to_string("The labels must be a SparseTensor of int32 or int64, but got ",
-                     sparse ? to_string(sparse) : "a dense constant", "."));
+                     sparse ? to_string(sparse) : "a dense constant",
+                     ". Dense labels need the option label_length."));
   }
   const MovedBlank blank(kCtcLoss.name, inputs[0], options.blank_index);
   Attrs attrs = {{"preprocess_collapse_repeated", options.preprocess_collapse_repeated},

@@ -23,6 +23,9 @@ struct CtcLossOptions {
   bool ignore_longer_outputs_than_inputs = false;
   /// The same for every item that cannot be aligned, with no warning.
   bool zero_infinity = false;
+  /// Makes the labels a dense matrix of shape (batch, longest). This vector says how many of each
+  /// row count; the rest is padding, with any values.
+  Value label_length = {};
 };
 
 /// Minus the log of the probability of each item's labels: a vector. An item may have no labels,

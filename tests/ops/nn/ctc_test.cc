@@ -275,6 +275,32 @@ void expect_paths(const Tensor& logits, kernels::BeamSettings settings, const Pa
   }
 }
 
+TEST(CtcLoss, TakesDenseLabelsWithLengths) {
+  const Tensor logits = random_tensor(float64, {6, 3, 4}, 5);
+  const Tensor padded = {{1, 2, 2}, {2, -1, 99}, {0, 0, 0}};
+  for (const int64_t blank : {-1, 0}) {
+    Inputs in;
+    const Value x = in.add(logits);
+    const Value dense = ctc_loss(in.add(padded), x, {6, 5, 4},
+                                 {.blank_index = blank, .label_length = in.add({3, 1, 0})});
+    const Value sparse =
+        ctc_loss(labels_in(in.graph, {{1, 2, 2}, {2}, {}}), x, {6, 5, 4}, {.blank_index = blank});
+    EXPECT_EQ(run(dense, in.feeds), run(sparse, in.feeds));
+  }
+  EXPECT_TRUE(gradients_match(
+      [&](const std::vector<Value>& x) {
+        const Value lengths = x[0].graph().constant(Tensor({3, 1, 0}));
+        return ctc_loss(padded, x[0], {6, 5, 4}, {.label_length = lengths});
+      },
+      {logits}, 1));
+  for (const Tensor& lengths : {Tensor({4, 1, 0}), Tensor({3, -1, 0}), Tensor({3, 1})}) {
+    Inputs in;
+    const Value loss =
+        ctc_loss(padded, in.add(logits), {6, 5, 4}, {.label_length = in.add(lengths)});
+    EXPECT_TRUE(run_fails({loss}, in.feeds, {"label_length", "from 0 to 3"}));
+  }
+}
+
 TEST(CtcBeamSearch, MatchesThePlainSearch) {
   std::mt19937 random(3);
   int differences = 0;
