@@ -1,5 +1,6 @@
 #include "runnel/control_flow/array_ops.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/array.h"
 #include "runnel/ops/array/shapes.h"
@@ -192,7 +193,7 @@ Types infer_size(const Node& node) {
 }
 
 void compute_size(KernelContext& context) {
-  context.output().set_number(static_cast<int32_t>(Array::of(context.input(0)).size()));
+  Access::set_number(context.output(), static_cast<int32_t>(Array::of(context.input(0)).size()));
 }
 
 void compute_resize(KernelContext& context) {
@@ -324,7 +325,7 @@ Value array_get(const Value& array, const Operand& indices, const Value& element
 }
 
 Value array_put(const Value& array, const Operand& indices, const Operand& value) {
-  return add_op(kArrayPut, {array.output(), indices, value.as(array.dtype())});
+  return add_op(kArrayPut, {array.output(), indices, Access::as(value, array.dtype())});
 }
 
 Value array_stack(const Value& array, const Value& element_shape) {

@@ -4,6 +4,7 @@
 
 #include "runnel/control_flow/passing.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
@@ -14,7 +15,7 @@ constexpr const char* kName = "cond";
 // Makes the two branches' results agree, and adds them to their blocks. Returns one for its form.
 Value add_results(GraphState& state, const std::array<Block*, 2>& blocks, const Operands& results,
                   size_t index) {
-  const bool has_literal = results[0].is_literal() || results[1].is_literal();
+  const bool has_literal = Access::is_literal(results[0]) || Access::is_literal(results[1]);
   const Operands typed = has_literal ? results.matched() : results;
   std::array<Value, 2> values;
   for (const int i : {0, 1}) {
@@ -42,7 +43,7 @@ Value add_results(GraphState& state, const std::array<Block*, 2>& blocks, const 
 }
 
 std::vector<Value> build(const Value& predicate, const std::array<BranchBuilder, 2>& branches) {
-  GraphState& state = predicate.graph().state();
+  GraphState& state = Access::state(predicate.graph());
   const NameScope scope(predicate.graph(), kName);
   const std::array blocks = {state.add_block(), state.add_block()};
   std::array<std::vector<Operand>, 2> returned;
@@ -72,7 +73,7 @@ std::vector<Value> build_cond(const Operand& predicate, const BranchBuilder& if_
                               const BranchBuilder& if_false, SourceLine line) {
   return blaming(kName, line, [&] {
     const Value condition = dense_input(kName, predicate);
-    condition.graph().state().set_line(line);
+    Access::state(condition.graph()).set_line(line);
     require_predicate(condition, kName);
     return build(condition, {if_true, if_false});
   });

@@ -26,11 +26,23 @@ std::vector<Value> build_cond(const Operand& predicate, const BranchBuilder& if_
 template <class IfTrue, class IfFalse>
 auto cond(const Operand& predicate, const IfTrue& if_true, const IfFalse& if_false,
           SourceLine line = SourceLine::here()) {
-  std::optional<decltype(if_true())> form;
-  const std::vector<Value> results = internal::build_cond(
-      predicate, [&] { return internal::flattened(form.emplace(if_true())); },
-      [&] { return internal::flattened(if_false()); }, line);
-  return internal::rebuilt(*form, results);
+  constexpr bool takes_nothing =
+      std::is_invocable_v<const IfTrue&> && std::is_invocable_v<const IfFalse&>;
+  static_assert(takes_nothing, "A cond's branches take no parameters: capture what they need.");
+  // The other returns are there so that an assertion is the only error.
+  if constexpr (!takes_nothing) {
+    return Value();
+  } else if constexpr (!internal::is_pack<decltype(if_true())>()) {
+    static_assert(internal::is_pack<decltype(if_true())>(),
+                  "A cond's branches return a Value, or a std::tuple or std::vector of them.");
+    return if_true();
+  } else {
+    std::optional<decltype(if_true())> form;
+    const std::vector<Value> results = internal::build_cond(
+        predicate, [&] { return internal::flattened(form.emplace(if_true())); },
+        [&] { return internal::flattened(if_false()); }, line);
+    return internal::rebuilt(*form, results);
+  }
 }
 
 }  // namespace runnel

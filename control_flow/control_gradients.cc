@@ -6,6 +6,7 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/autodiff/sweep.h"
 #include "runnel/ops/math/elementwise.h"
@@ -51,7 +52,7 @@ class BlockGradient {
     for (const Output value : std::vector(sweep_.sliced())) {
       if (!is_outer(value)) continue;
       if (Value slices = sweep_.take_slices(value)) {
-        GraphState& state = slices.graph().state();
+        GraphState& state = Access::state(slices.graph());
         std::vector<Output> parts = slices.parts();
         for (const int i : {0, 1}) parts[i] = state.visible(parts[i]);
         leaving_.emplace_back(value, Value(slices.kind(), parts).with_origin(slices.origin()));
@@ -118,7 +119,7 @@ Type gradient_type(Output forward) {
 }  // namespace
 
 void while_gradient(Backward& backward) {
-  GraphState& state = backward.graph().state();
+  GraphState& state = Access::state(backward.graph());
   Node& forward = backward.node();
   const std::vector<Output>& parameters = forward.blocks[0]->parameters;
   Block& body = *forward.blocks[1];
@@ -183,7 +184,7 @@ void while_gradient(Backward& backward) {
 }
 
 void if_gradient(Backward& backward) {
-  GraphState& state = backward.graph().state();
+  GraphState& state = Access::state(backward.graph());
   Node& forward = backward.node();
   Block* const outside = state.block;
 

@@ -16,7 +16,7 @@ class Rows {
  public:
   Rows(const char* op_name, const Operand& elements, bool reverse)
       : all_(dense_input(op_name, elements)), reverse_(reverse) {
-    internal::blaming(op_name, graph().state().line,
+    internal::blaming(op_name, Access::state(graph()).line,
                       [&] { all_.shape().require_rank_at_least(1, "the elements"); });
     count_ = dim(all_, 0);
     array_ = new_array(all_.dtype(), all_.shape().slice(1)).unstack(all_);

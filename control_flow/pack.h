@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <iterator>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -16,12 +17,30 @@ concept TupleLike = requires {
   std::tuple_size<T>::value;
 };
 
+/// Whether it is a value, a literal, or a tuple or range of such things.
+template <class Pack>
+constexpr bool is_pack() {
+  if constexpr (TupleLike<Pack>) {
+    return []<size_t... I>(std::index_sequence<I...>) {
+      return (is_pack<std::remove_cvref_t<std::tuple_element_t<I, Pack>>>() && ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<Pack>>());
+  } else if constexpr (std::is_convertible_v<Pack, Operand>) {
+    return true;
+  } else if constexpr (requires(Pack & pack) { std::ranges::begin(pack); }) {
+    return is_pack<
+        std::remove_cvref_t<decltype(*std::ranges::begin(std::declval<const Pack&>()))>>();
+  } else {
+    return false;
+  }
+}
+
 /// Appends the values in `pack`, in order. Literals and tensors become constants.
 template <class Pack>
 void flatten(const Pack& pack, std::vector<Operand>& into) {
   if constexpr (TupleLike<Pack>) {
     std::apply([&](const auto&... items) { (flatten(items, into), ...); }, pack);
-  } else if constexpr (std::is_base_of_v<Value, Pack>) {
+  } else if constexpr (std::is_base_of_v<Value, Pack> || std::is_same_v<Pack, LogicalExpression>) {
     into.emplace_back(pack, SourceLine());
   } else if constexpr (std::is_convertible_v<Pack, Operand>) {
     into.emplace_back(pack);
@@ -32,8 +51,10 @@ void flatten(const Pack& pack, std::vector<Operand>& into) {
 
 template <class Pack>
 std::vector<Operand> flattened(const Pack& pack) {
+  static_assert(is_pack<Pack>(),
+                "Return a Value, or a std::tuple or std::vector of them, not a struct.");
   std::vector<Operand> operands;
-  flatten(pack, operands);
+  if constexpr (is_pack<Pack>()) flatten(pack, operands);
   return operands;
 }
 

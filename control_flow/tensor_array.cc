@@ -2,6 +2,7 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/shapes.h"
@@ -37,7 +38,7 @@ Value fixed_size(const Value& array) {
 template <class Build>
 Value at_line(const Value& array, const char* method, SourceLine line, Build build) {
   return internal::blaming(method, line, [&] {
-    array.graph().state().set_line(line);
+    Access::state(array.graph()).set_line(line);
     return build();
   });
 }
@@ -53,7 +54,7 @@ Operand of_rank(const Operand& indices, int rank) {
 
 TensorArray::TensorArray(Graph& graph, DType dtype, const Operand& size,
                          const TensorArrayOptions& options, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   Value::operator=(internal::array_new(graph, dtype, size, options));
 }
 
@@ -105,7 +106,8 @@ TensorArray TensorArray::scatter(const Operand& indices, const Operand& value,
 
 TensorArray TensorArray::unstack(const Operand& value, SourceLine line) const {
   return at_line(*this, "TensorArray::unstack", line, [&] {
-    const Value rows = dense_inputs("TensorArray::unstack", {output(), value.as(dtype())})[1];
+    const Value rows =
+        dense_inputs("TensorArray::unstack", {output(), Access::as(value, dtype())})[1];
     rows.shape().require_rank_at_least(1, "the value to unstack");
     return internal::array_put(*this, range(dim(rows, 0)), rows);
   });
@@ -114,7 +116,7 @@ TensorArray TensorArray::unstack(const Operand& value, SourceLine line) const {
 TensorArray TensorArray::split(const Operand& value, const Operand& lengths,
                                SourceLine line) const {
   return at_line(*this, "TensorArray::split", line, [&] {
-    return add_op(internal::kArraySplit, {output(), value.as(dtype()), lengths});
+    return add_op(internal::kArraySplit, {output(), Access::as(value, dtype()), lengths});
   });
 }
 

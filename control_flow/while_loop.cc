@@ -2,6 +2,7 @@
 
 #include "runnel/control_flow/passing.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/math/elementwise.h"
@@ -79,7 +80,7 @@ std::vector<Value> build(Graph& graph, const std::vector<Operand>& initial,
                          const std::function<Operand(const std::vector<Value>&)>& condition,
                          const std::function<std::vector<Operand>(const std::vector<Value>&)>& body,
                          const WhileOptions& options) {
-  GraphState& state = graph.state();
+  GraphState& state = Access::state(graph);
   const std::vector<Shape>& invariants = options.shape_invariants;
   if (!invariants.empty() && invariants.size() != initial.size()) {
     fail("There are ", initial.size(), " loop variables, but ", invariants.size(),
@@ -118,8 +119,8 @@ std::vector<Value> build(Graph& graph, const std::vector<Operand>& initial,
     for (size_t i = 0; i < variables.size(); ++i) {
       const Value& variable = variables[i];
       results.push_back(
-          conform(passed_value(graph, kName, returned[i].as(variable.dtype())), variable, kName,
-                  to_string("Loop variable ", i, " and what the body returns for it")));
+          conform(passed_value(graph, kName, Access::as(returned[i], variable.dtype())), variable,
+                  kName, to_string("Loop variable ", i, " and what the body returns for it")));
       for (size_t part = 0; part < variable.parts().size(); ++part) {
         next.push_back(keep_shape(state, results[i].parts()[part], variable.parts()[part], i));
       }
@@ -142,7 +143,7 @@ std::vector<Value> build_while(
     const WhileOptions& options, SourceLine line) {
   return blaming(kName, line, [&] {
     Graph& graph = find_graph(initial, options);
-    graph.state().set_line(line);
+    Access::state(graph).set_line(line);
     return build(graph, initial, condition, body, options);
   });
 }

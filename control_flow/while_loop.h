@@ -31,6 +31,12 @@ std::vector<Value> build_while(
     const WhileOptions& options, SourceLine line);
 
 template <class Function, class Pack>
+inline constexpr bool takes = std::is_invocable_v<const Function&, Pack>;
+template <class Function, class... Items>
+inline constexpr bool takes<Function, std::tuple<Items...>> =
+    std::is_invocable_v<const Function&, Items...>;
+
+template <class Function, class Pack>
 auto call_with(const Function& function, Pack&& pack) {
   if constexpr (TupleLike<Pack>) {
     return std::apply(function, std::forward<Pack>(pack));
@@ -51,17 +57,31 @@ auto call_with(const Function& function, Pack&& pack) {
 template <class Condition, class Body, class Pack>
 auto while_loop(const Condition& condition, const Body& body, const Pack& initial,
                 const WhileOptions& options = {}, SourceLine line = SourceLine::here()) {
-  const auto call = [&](const auto& function, const std::vector<Value>& variables) {
-    return internal::flattened(
-        internal::call_with(function, internal::rebuilt(initial, variables)));
-  };
-  return internal::rebuilt(
-      initial,
-      internal::build_while(
-          internal::flattened(initial),
-          [&](const std::vector<Value>& variables) { return call(condition, variables).at(0); },
-          [&](const std::vector<Value>& variables) { return call(body, variables); }, options,
-          line));
+  static_assert(internal::is_pack<Pack>(),
+                "A loop's state is a Value, or a std::tuple or std::vector of them, not a struct.");
+  if constexpr (internal::is_pack<Pack>()) {
+    using State = decltype(internal::rebuilt(initial, {}));
+    const auto call = [&]<class Function>(const Function& function,
+                                          const std::vector<Value>& variables) {
+      static_assert(internal::takes<Function, State>,
+                    "A loop's condition and body each take one parameter for each loop variable.");
+      if constexpr (internal::takes<Function, State>) {
+        return internal::flattened(
+            internal::call_with(function, internal::rebuilt(initial, variables)));
+      } else {
+        return std::vector<Operand>();
+      }
+    };
+    return internal::rebuilt(
+        initial,
+        internal::build_while(
+            internal::flattened(initial),
+            [&](const std::vector<Value>& variables) { return call(condition, variables).at(0); },
+            [&](const std::vector<Value>& variables) { return call(body, variables); }, options,
+            line));
+  } else {
+    return initial;  // So that the assertion is the only error.
+  }
 }
 
 }  // namespace runnel

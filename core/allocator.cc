@@ -95,6 +95,11 @@ void Allocator::count(int64_t bytes) {
   usage_.peak_bytes = std::max(usage_.peak_bytes, live_bytes_);
 }
 
+bool Allocator::has_room(int64_t bytes) {
+  const std::lock_guard guard(lock_);
+  return bytes <= max_bytes_ - std::max<int64_t>(live_bytes_, 0);
+}
+
 void Allocator::require_room(double bytes) {
   const std::lock_guard guard(lock_);
   check_limit(static_cast<int64_t>(std::min(bytes, 0x1p62)));

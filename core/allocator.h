@@ -7,24 +7,9 @@
 #include <vector>
 
 #include "runnel/core/buffer.h"
+#include "runnel/core/spin.h"
 
 namespace runnel::internal {
-
-/// A lock for sections of a few instructions, at half the cost of a mutex.
-class SpinLock {
- public:
-  void lock() {
-    while (held_.test_and_set(std::memory_order_acquire)) {
-      for (int spins = 0; held_.test(std::memory_order_relaxed); ++spins) {
-        if (spins > 1000) std::this_thread::yield();
-      }
-    }
-  }
-  void unlock() { held_.clear(std::memory_order_release); }
-
- private:
-  std::atomic_flag held_;
-};
 
 /// Serves one run at a time from free lists, so that a warm run does not call malloc, and measures
 /// the run's memory. Blocks may be returned from any thread, and may outlive the owner's handle.
@@ -43,7 +28,9 @@ class Allocator {
 
   Buffer* allocate(size_t bytes);
   void recycle(Buffer* buffer);
-  /// Throws unless the run could hold this much more.
+  /// Whether the run could hold this much more.
+  bool has_room(int64_t bytes);
+  /// Throws unless it could.
   void require_room(double bytes);
   /// Counts the text of a block's strings as the run's, until the block is recycled.
   void count_text(Buffer& buffer, int64_t bytes);

@@ -1,5 +1,6 @@
 #include "runnel/core/device.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/interruption.h"
@@ -48,25 +49,33 @@ void Device::parallel_for(int64_t count, int64_t cost,
   for (int64_t tile = 0; tile < tiles; ++tile) run_tile(tile);
 }
 
-void Device::require_room_for_text(double bytes) const {
-  if (bytes > 0 && allocator_ != nullptr) allocator_->require_room(bytes);
-}
-
-void Device::count_text(const Tensor& tensor) const {
-  internal::Buffer* buffer = tensor.fields_.buffer;
-  if (tensor.dtype() != string || buffer == nullptr || allocator_ == nullptr ||
-      buffer->allocator != allocator_ || !buffer->is_unique() || buffer->text_bytes >= 0) {
-    return;
-  }
-  allocator_->count_text(*buffer, static_cast<int64_t>(text_bytes(tensor)));
-}
-
 void Device::check_interruption() const { interruption_->check(); }
 
-Tensor Device::hold(size_t bytes, absl::FunctionRef<void(void*)> construct,
-                    void (*finalize)(internal::Buffer&)) const {
-  Tensor handle = allocate(uint8, {0});
-  handle.fields_.buffer = internal::Buffer::create(allocator_, bytes);
+int Access::thread_count(const Device& device) {
+  return device.threads_ != nullptr ? device.threads_->size() : 1;
+}
+
+bool Access::has_room(const Device& device, int64_t bytes) {
+  return device.allocator_ == nullptr || device.allocator_->has_room(bytes);
+}
+
+void Access::require_room_for_text(const Device& device, double bytes) {
+  if (bytes > 0 && device.allocator_ != nullptr) device.allocator_->require_room(bytes);
+}
+
+void Access::count_text(const Device& device, const Tensor& tensor) {
+  Buffer* buffer = tensor.fields_.buffer;
+  if (tensor.dtype() != string || buffer == nullptr || device.allocator_ == nullptr ||
+      buffer->allocator != device.allocator_ || !buffer->is_unique() || buffer->text_bytes >= 0) {
+    return;
+  }
+  device.allocator_->count_text(*buffer, static_cast<int64_t>(text_bytes(tensor)));
+}
+
+Tensor Access::hold(const Device& device, size_t bytes, absl::FunctionRef<void(void*)> construct,
+                    void (*finalize)(Buffer&)) {
+  Tensor handle = device.allocate(uint8, {0});
+  handle.fields_.buffer = Buffer::create(device.allocator_, bytes);
   handle.fields_.data = handle.fields_.buffer->data();
   construct(handle.fields_.data);
   handle.fields_.buffer->finalize = finalize;

@@ -37,32 +37,13 @@ class Device {
     if (interruption_ != nullptr) check_interruption();
   }
 
-  // The rest is not part of the API.
+ private:
+  friend class internal::Access;
 
   Device(internal::Allocator* allocator, internal::ThreadPool* threads,
-         const internal::Interruption* interruption = nullptr)
+         const internal::Interruption* interruption)
       : allocator_(allocator), threads_(threads), interruption_(interruption) {}
 
-  /// Throws unless the run has room for this much more text. A kernel that may copy one string many
-  /// times asks first, as the text of its outputs is counted only once it has returned.
-  void require_room_for_text(double bytes) const;
-  /// Counts the text of new strings as the run's memory. The executor does so for each output.
-  void count_text(const Tensor& tensor) const;
-
-  /// A tensor that stands for an object, as for a TensorArray. `construct` is given `bytes` of
-  /// memory and must not throw; `finalize` runs when the last copy goes. `data()` is the object.
-  Tensor hold(size_t bytes, absl::FunctionRef<void(void*)> construct,
-              void (*finalize)(internal::Buffer&)) const;
-
-  internal::Allocator* allocator() const { return allocator_; }
-  Device with_allocator(internal::Allocator* other) const {
-    return {other, threads_, interruption_};
-  }
-  /// For a write that must not stop halfway.
-  Device without_interruption() const { return {allocator_, threads_}; }
-  Device without_threads() const { return {allocator_, nullptr, interruption_}; }
-
- private:
   void check_interruption() const;
 
   internal::Allocator* allocator_ = nullptr;

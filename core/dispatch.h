@@ -9,17 +9,20 @@
 #include "runnel/core/error.h"
 
 namespace runnel {
+namespace internal {
+[[noreturn]] void refuse_dtype(const char* expected, DType dtype);
+}
 
 inline void require_float(DType dtype) {
-  if (!is_float(dtype)) fail("Expected float32 or float64, but got ", dtype, ".");
+  if (!is_float(dtype)) internal::refuse_dtype("float32 or float64", dtype);
 }
 
 inline void require_index(DType dtype) {
-  if (!is_index(dtype)) fail("Expected int32 or int64, but got ", dtype, ".");
+  if (!is_index(dtype)) internal::refuse_dtype("int32 or int64", dtype);
 }
 
 inline void require_number(DType dtype) {
-  if (!is_number(dtype)) fail("Expected a numeric type, but got ", dtype, ".");
+  if (!is_number(dtype)) internal::refuse_dtype("a numeric type", dtype);
 }
 
 inline void require_same(DType a, DType b) {
@@ -28,31 +31,77 @@ inline void require_same(DType a, DType b) {
 
 template <class Function>
 decltype(auto) dispatch_float(DType dtype, Function&& function) {
-  require_float(dtype);
-  if (dtype == float32) return function.template operator()<float>();
-  return function.template operator()<double>();
+  switch (dtype) {
+    case float32:
+      return function.template operator()<float>();
+    case float64:
+      return function.template operator()<double>();
+    case int32:
+    case int64:
+    case uint8:
+    case boolean:
+    case string:
+      break;
+  }
+  internal::refuse_dtype("float32 or float64", dtype);
 }
 
 template <class Function>
 decltype(auto) dispatch_index(DType dtype, Function&& function) {
-  require_index(dtype);
-  if (dtype == int32) return function.template operator()<int32_t>();
-  return function.template operator()<int64_t>();
+  switch (dtype) {
+    case int32:
+      return function.template operator()<int32_t>();
+    case int64:
+      return function.template operator()<int64_t>();
+    case float32:
+    case float64:
+    case uint8:
+    case boolean:
+    case string:
+      break;
+  }
+  internal::refuse_dtype("int32 or int64", dtype);
 }
 
 template <class Function>
 decltype(auto) dispatch_number(DType dtype, Function&& function) {
-  require_number(dtype);
-  if (is_float(dtype)) return dispatch_float(dtype, function);
-  if (is_index(dtype)) return dispatch_index(dtype, function);
-  return function.template operator()<uint8_t>();
+  switch (dtype) {
+    case float32:
+      return function.template operator()<float>();
+    case float64:
+      return function.template operator()<double>();
+    case int32:
+      return function.template operator()<int32_t>();
+    case int64:
+      return function.template operator()<int64_t>();
+    case uint8:
+      return function.template operator()<uint8_t>();
+    case boolean:
+    case string:
+      break;
+  }
+  internal::refuse_dtype("a numeric type", dtype);
 }
 
 template <class Function>
 decltype(auto) dispatch(DType dtype, Function&& function) {
-  if (dtype == boolean) return function.template operator()<bool>();
-  if (dtype == string) return function.template operator()<std::string>();
-  return dispatch_number(dtype, function);
+  switch (dtype) {
+    case float32:
+      return function.template operator()<float>();
+    case float64:
+      return function.template operator()<double>();
+    case int32:
+      return function.template operator()<int32_t>();
+    case int64:
+      return function.template operator()<int64_t>();
+    case uint8:
+      return function.template operator()<uint8_t>();
+    case boolean:
+      return function.template operator()<bool>();
+    case string:
+      return function.template operator()<std::string>();
+  }
+  internal::refuse_dtype("a dtype", dtype);
 }
 
 }  // namespace runnel

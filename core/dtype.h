@@ -26,21 +26,56 @@ concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same
     std::same_as<T, std::string>;
 
 template <Element T>
-inline constexpr DType dtype_of = std::same_as<T, float>     ? float32
-                                  : std::same_as<T, double>  ? float64
-                                  : std::same_as<T, int32_t> ? int32
-                                  : std::same_as<T, int64_t> ? int64
-                                  : std::same_as<T, uint8_t> ? uint8
-                                  : std::same_as<T, bool>    ? boolean
-                                                             : string;
+inline constexpr DType dtype_of = [] {
+  if constexpr (std::same_as<T, float>) return float32;
+  if constexpr (std::same_as<T, double>) return float64;
+  if constexpr (std::same_as<T, int32_t>) return int32;
+  if constexpr (std::same_as<T, int64_t>) return int64;
+  if constexpr (std::same_as<T, uint8_t>) return uint8;
+  if constexpr (std::same_as<T, bool>) return boolean;
+  if constexpr (std::same_as<T, std::string>) return string;
+}();
 
-constexpr bool is_float(DType dtype) { return dtype == float32 || dtype == float64; }
-constexpr bool is_index(DType dtype) { return dtype == int32 || dtype == int64; }
-constexpr bool is_number(DType dtype) { return dtype != boolean && dtype != string; }
+namespace internal {
+
+enum class Category : uint8_t { floating, index, other_integer, not_number };
+
+// No switch on a dtype has a default, so that the compiler lists those that a new dtype must join.
+constexpr Category category_of(DType dtype) {
+  switch (dtype) {
+    case float32:
+    case float64:
+      return Category::floating;
+    case int32:
+    case int64:
+      return Category::index;
+    case uint8:
+      return Category::other_integer;
+    case boolean:
+    case string:
+      break;
+  }
+  return Category::not_number;
+}
+
+}  // namespace internal
+
+constexpr bool is_float(DType dtype) {
+  return internal::category_of(dtype) == internal::Category::floating;
+}
+constexpr bool is_index(DType dtype) {
+  return internal::category_of(dtype) == internal::Category::index;
+}
+constexpr bool is_number(DType dtype) {
+  return internal::category_of(dtype) != internal::Category::not_number;
+}
 
 /// The bytes of one element. A string counts as its `std::string` object.
 constexpr size_t size_of(DType dtype) {
   switch (dtype) {
+    case uint8:
+    case boolean:
+      return 1;
     case float32:
     case int32:
       return 4;
@@ -48,10 +83,9 @@ constexpr size_t size_of(DType dtype) {
     case int64:
       return 8;
     case string:
-      return sizeof(std::string);
-    default:
-      return 1;
+      break;
   }
+  return sizeof(std::string);
 }
 
 /// TensorFlow's name for the type, such as "float32" or "bool".

@@ -53,6 +53,8 @@ class Error : public std::exception {
 
 namespace internal {
 
+class Access;  // The library's way into the private parts of public classes.
+
 /// Anything printable, with its type erased so that messages cost little code.
 struct Printable {
   template <class T>

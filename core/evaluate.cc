@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runnel/core/access.h"
 #include "runnel/core/denormals.h"
 #include "runnel/core/resources.h"
 
@@ -28,7 +29,7 @@ Kernel bind_kernel(const Node& node, Resources& resources) {
   if (!kernel || std::none_of(node.outputs.begin(), node.outputs.end(), is_text)) return kernel;
   return [kernel = std::move(kernel), outputs = node.output_count()](KernelContext& context) {
     kernel(context);
-    for (int i = 0; i < outputs; ++i) context.device().count_text(context.output(i));
+    for (int i = 0; i < outputs; ++i) Access::count_text(context.device(), context.output(i));
   };
 }
 
@@ -41,15 +42,15 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, const Device& devi
     return std::nullopt;
   }
   std::vector<Tensor> slots(node.outputs.size());
-  std::vector<KernelContext::Input> inputs;
+  std::vector<Access::Input> inputs;
   for (const Output input : node.inputs) {
     inputs.push_back({static_cast<int>(slots.size()), false});
     slots.push_back(input.type().value);
   }
   try {
-    Resources resources(throw_warning);
+    Resources resources = Access::resources(throw_warning);
     const FlushDenormals flush;
-    KernelContext context(device, slots.data(), inputs, 0);
+    KernelContext context = Access::context(device, slots.data(), inputs, 0);
     bind_kernel(node, resources)(context);
   } catch (const Error&) {
     return std::nullopt;

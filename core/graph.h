@@ -85,10 +85,9 @@ class Graph {
   void on_warning(WarningHandler handler);
   void on_warning(Warning::Kind kind, WarningHandler handler);
 
-  /// Not part of the API.
-  internal::GraphState& state() const { return *state_; }
-
  private:
+  friend class internal::Access;
+
   std::unique_ptr<internal::GraphState> state_;
 };
 

@@ -50,7 +50,7 @@ DType common_dtype(const std::vector<Operand>& items) {
   DType common = items.empty() ? int32 : items[0].dtype();
   for (const Operand& item : items) {
     const DType dtype = item.dtype();
-    if (!item.is_literal()) return dtype;
+    if (!Access::is_literal(item)) return dtype;
     if (dtype == float32 || (dtype == int64 && common == int32)) common = dtype;
   }
   return common;
@@ -60,7 +60,8 @@ DType common_dtype(const std::vector<Operand>& items) {
 
 Operand::Operand(Value value, SourceLine line)
     : content_(Content::value), value_(std::move(value)) {
-  internal::blaming("an op's argument", line, [&] { value_.graph().state().set_line(line); });
+  internal::blaming("an op's argument", line,
+                    [&] { Access::state(value_.graph()).set_line(line); });
 }
 
 Operand::Operand(const Shape& shape)
@@ -71,15 +72,16 @@ Operand::Operand(const Shape& shape)
 Operand::Operand(std::vector<Operand> items) : content_(Content::list), items_(std::move(items)) {
   const DType dtype = common_dtype(items_);
   if (graph() != nullptr) {
-    for (Operand& item : items_) item = item.as(dtype);
+    for (Operand& item : items_) item = Access::as(item, dtype);
     return;
   }
-  const bool literal =
-      std::all_of(items_.begin(), items_.end(), [](const Operand& x) { return x.is_literal(); });
+  const bool literal = std::all_of(items_.begin(), items_.end(),
+                                   [](const Operand& x) { return Access::is_literal(x); });
   const DType wide = is_float(dtype) ? float64 : is_index(dtype) ? int64 : dtype;
   std::vector<Tensor> rows;
   rows.reserve(items_.size());
-  for (const Operand& item : items_) rows.push_back(item.as(literal ? wide : dtype).tensor());
+  for (const Operand& item : items_)
+    rows.push_back(Access::tensor(Access::as(item, literal ? wide : dtype)));
   content_ = literal ? Content::literal : Content::tensor;
   tensor_ = rows.empty() ? Tensor::zeros(int64, {0}) : Tensor::stacked(rows);
   items_.clear();
@@ -96,8 +98,8 @@ Graph* Operand::graph() const {
 DType Operand::dtype() const {
   if (value_) return value_.dtype();
   if (content_ == Content::list) return items_[0].dtype();
-  if (is_literal() && tensor_.dtype() == float64) return float32;
-  if (is_literal() && tensor_.dtype() == int64) {
+  if (content_ == Content::literal && tensor_.dtype() == float64) return float32;
+  if (content_ == Content::literal && tensor_.dtype() == int64) {
     const std::span<const int64_t> numbers = tensor_.values<int64_t>();
     if (std::all_of(numbers.begin(), numbers.end(), fits<int32_t, int64_t>)) return int32;
   }
@@ -110,24 +112,24 @@ Shape Operand::shape() const {
   return tensor_.shape();
 }
 
-Tensor Operand::tensor() const {
-  return is_literal() ? convert_literal(tensor_, dtype()) : tensor_;
+Tensor Access::tensor(const Operand& x) {
+  return is_literal(x) ? convert_literal(x.tensor_, x.dtype()) : x.tensor_;
 }
 
-Operand Operand::as(DType dtype) const {
-  if (!is_literal()) return *this;
-  return convert_literal(tensor_, is_number(dtype) || tensor_.size() == 0 ? dtype : this->dtype());
+Operand Access::as(const Operand& x, DType dtype) {
+  if (!is_literal(x)) return x;
+  return convert_literal(x.tensor_, is_number(dtype) || x.tensor_.size() == 0 ? dtype : x.dtype());
 }
 
 Operands Operands::matched() const {
   const DType dtype = common_dtype(*this);
   SourceLine line;
   for (const Operand& item : *this) {
-    if (const Graph* graph = item.graph()) line = graph->state().line;
+    if (const Graph* graph = item.graph()) line = Access::state(*graph).line;
   }
   Operands converted;
   internal::blaming("an op's argument", line, [&] {
-    for (const Operand& item : *this) converted.push_back(item.as(dtype));
+    for (const Operand& item : *this) converted.push_back(Access::as(item, dtype));
   });
   return converted;
 }

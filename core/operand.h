@@ -16,6 +16,8 @@ namespace runnel {
 class Operand {
  public:
   Operand(Value value, SourceLine line = SourceLine::here());
+  Operand(const LogicalExpression& expression, SourceLine line = SourceLine::here())
+      : Operand(expression.build(line)) {}
   Operand(Tensor tensor) : content_(Content::tensor), tensor_(std::move(tensor)) {}
   template <class T>
   requires std::is_arithmetic_v<T> Operand(T number) : content_(Content::literal) {
@@ -46,18 +48,9 @@ class Operand {
   DType dtype() const;
   Shape shape() const;
 
-  // The rest is for the code that adds nodes, and not part of the API.
-
-  bool is_literal() const { return content_ == Content::literal; }
-  bool is_raw() const { return content_ == Content::raw; }
-  /// The items of a list that holds a value; empty otherwise.
-  const std::vector<Operand>& items() const { return items_; }
-  /// The content of a literal or a tensor; no value otherwise.
-  Tensor tensor() const;
-  /// A literal converted to `dtype`, or anything else unchanged. Throws if it does not fit.
-  Operand as(DType dtype) const;
-
  private:
+  friend class internal::Access;
+
   enum class Content : uint8_t { value, raw, tensor, literal, list };
 
   Content content_;

@@ -16,9 +16,6 @@ struct Node;
 /// threads; each piece of state guards itself.
 class Resources {
  public:
-  /// Not part of the API: a session makes its own, and gives it to `OpDef::bind`.
-  explicit Resources(WarningHandler on_warning) : on_warning_(std::move(on_warning)) {}
-
   /// The `State` of this name, default-constructed at first. It lives as long as the session.
   template <class State>
   State& get(const std::string& name) {
@@ -32,6 +29,10 @@ class Resources {
   void warn(const Node& node, Warning::Kind kind, const std::string& message) const;
 
  private:
+  friend class internal::Access;
+
+  explicit Resources(WarningHandler on_warning) : on_warning_(std::move(on_warning)) {}
+
   WarningHandler on_warning_;
   std::mutex mutex_;
   std::map<std::pair<std::type_index, std::string>, std::shared_ptr<void>> states_;

@@ -10,6 +10,7 @@
 
 #include "runnel/core/buffer.h"
 #include "runnel/core/dtype.h"
+#include "runnel/core/error.h"
 #include "runnel/core/shape.h"
 
 namespace runnel {
@@ -18,7 +19,7 @@ namespace runnel {
 /// `mutable_values` copies first if anything else can see the elements. Tensors that share a buffer
 /// may be used from different threads.
 ///
-/// A lone number is stored inside the object, so a span of it lives only as long as that object.
+/// A single number is stored inside the object, so a span of it lives only as long as that object.
 class Tensor {
  public:
   /// No tensor at all: `has_value()` is false.
@@ -145,32 +146,9 @@ class Tensor {
     return fields_.buffer == nullptr || (fields_.buffer->is_unique() && !fields_.buffer->borrowed);
   }
 
-  // The rest is not part of the API.
-
-  /// Whether the elements are the user's memory, which must not be kept.
-  bool is_borrowed() const { return fields_.buffer != nullptr && fields_.buffer->borrowed; }
-  /// Lets go of the elements, leaving no value.
-  void reset() noexcept {
-    internal::Buffer* old = fields_.buffer;
-    forget();
-    if (old != nullptr) old->release();
-  }
-  /// Becomes a scalar number or bool, and returns where to write it. Cheaper than assigning one.
-  std::byte* become_number(DType dtype) {
-    reset();
-    if (rank() != 0) fields_.shape = Shape();
-    fields_.size = 1;
-    fields_.dtype = dtype;
-    fields_.has_value = true;
-    return fields_.number;
-  }
-  template <class T>
-  void set_number(T value) {
-    *reinterpret_cast<T*>(become_number(dtype_of<T>)) = value;
-  }
-
  private:
   friend class Device;
+  friend class internal::Access;
 
   struct Fields {
     Shape shape;
@@ -190,7 +168,7 @@ class Tensor {
   static Tensor borrow(DType dtype, const void* data, const Shape& shape);
   static Shape checked(const Shape& shape, size_t elements);
   Tensor part(int64_t offset, const Shape& shape) const;
-  // Out of line, or GCC warns in users' code that a long vector may not fit the lone number.
+  // Out of line, or GCC warns in users' code that a long vector may not fit `Fields::number`.
   void* storage();
   void require(DType dtype) const;
   void require_one_element() const;

@@ -14,11 +14,9 @@ namespace {
 // Waking a sleeping thread takes longer than most kernels, so helpers poll for this long first.
 constexpr std::chrono::microseconds kPollTime(300);
 
-void relax(int spins) {
+void spin(int spins) {
   if (spins % 256 == 255) std::this_thread::yield();
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
+  relax();
 }
 
 }  // namespace
@@ -88,7 +86,7 @@ void ThreadPool::run(int64_t tiles, absl::FunctionRef<void(int64_t)> work) {
   publish(job);
   for (int64_t tile = 0; job.claim(); ++tile) job.run_tile(tile);
   withdraw(job);
-  for (int spins = 0; job.helpers.load(std::memory_order_acquire) > 0; ++spins) relax(spins);
+  for (int spins = 0; job.helpers.load(std::memory_order_acquire) > 0; ++spins) spin(spins);
   if (job.failure) std::rethrow_exception(job.failure);
 }
 
@@ -124,7 +122,7 @@ void ThreadPool::wait_for_jobs() {
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
   for (int spins = 0; spins % 64 != 0 || std::chrono::steady_clock::now() < deadline; ++spins) {
     if (ready()) return;
-    relax(spins);
+    spin(spins);
   }
   std::unique_lock guard(sleep_mutex_);
   ++sleeping_;

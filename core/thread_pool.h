@@ -23,6 +23,8 @@ class ThreadPool {
   /// Calls `work` on every tile in [0, tiles), and waits. Rethrows the lowest tile's exception.
   void run(int64_t tiles, absl::FunctionRef<void(int64_t)> work);
 
+  int size() const { return helper_count_ + 1; }
+
   /// The number of cores that this process may use.
   static int available_cores();
 

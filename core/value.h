@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <iosfwd>
 #include <span>
 #include <string>
@@ -8,6 +9,9 @@
 #include "runnel/core/node.h"
 
 namespace runnel {
+
+class LogicalExpression;
+class Operand;
 
 /// A handle to something that a graph computes. It is cheap to copy, and valid while the graph is.
 class Value {
@@ -33,10 +37,16 @@ class Value {
   /// A dense value or an array.
   explicit Value(Output output);
   Value(Kind kind, std::vector<Output> parts) : kind_(kind), parts_(std::move(parts)) {}
+  /// Builds the logical ops of an expression such as `a && !b`. The ops layer defines this.
+  Value(const LogicalExpression& expression, SourceLine line = SourceLine::here());
 
   Kind kind() const { return kind_; }
   bool has_value() const { return kind_ != Kind::none; }
-  explicit operator bool() const { return has_value(); }
+  /// `has_value()`. For a bool tensor it also warns, as it looks like a test of the data.
+  [[gnu::always_inline]] explicit operator bool() const {
+    if (SourceLine::here()) warn_if_bool();  // Inlined, so that the library's own tests are silent.
+    return has_value();
+  }
   bool is_dense() const { return kind_ == Kind::dense; }
   bool is_sparse() const { return kind_ == Kind::sparse; }
   bool is_slices() const { return kind_ == Kind::slices; }
@@ -68,6 +78,9 @@ class Value {
   Value with_origin(Origin origin) const;
 
  private:
+  friend class LogicalExpression;
+
+  void warn_if_bool() const;
   Output typed_output() const;
   Value sparse_part(int index, const char* what) const;
 
@@ -78,5 +91,71 @@ class Value {
 
 /// Prints as TensorFlow does: `Tensor("x:0", shape=(None, 2), dtype=float32)`.
 std::ostream& operator<<(std::ostream& out, const Value& value);
+
+/// What `&&`, `||` and `!` give for values. Its use decides its meaning:
+///
+/// - As a `Value`, an op's argument, a fetch or a loop's condition, it builds `logical_and`,
+///   `logical_or` and `logical_not`, as in `where(x > 0 && x < 1, x, 0)`.
+/// - As a C++ bool, it builds nothing and asks which values are not None, as in `if (!grad)`.
+///
+/// Between two values, both sides are evaluated. With anything else on one side, such as a bool or
+/// a pointer, the operator is C++'s own, and short-circuits: `grad && grad.is_dense()`.
+class LogicalExpression {
+ public:
+  explicit LogicalExpression(const Value& value);
+  LogicalExpression(const LogicalExpression&);
+  LogicalExpression& operator=(const LogicalExpression&);
+  ~LogicalExpression();
+
+  /// Warns as `Value`'s does.
+  [[gnu::always_inline]] operator bool() const {
+    if (SourceLine::here()) warn_of_first_bool();
+    return truth_;
+  }
+
+  LogicalExpression operator~() const;
+  friend LogicalExpression operator&(const LogicalExpression& a, const LogicalExpression& b);
+  friend LogicalExpression operator|(const LogicalExpression& a, const LogicalExpression& b);
+
+  // These let it stand where a bool would.
+
+  LogicalExpression& operator=(bool truth);
+  friend int operator+(const LogicalExpression& a, const LogicalExpression& b) {
+    return static_cast<int>(a) + static_cast<int>(b);
+  }
+  friend std::ostream& operator<<(std::ostream& out, const LogicalExpression& expression);
+
+ private:
+  friend class Operand;
+
+  enum class Form : uint8_t { value, literal, negation, conjunction, disjunction };
+
+  LogicalExpression(Form form, bool truth, std::vector<LogicalExpression> terms);
+  bool warn_of_first_bool() const;
+  Operand build(SourceLine line) const;
+
+  Form form_;
+  bool truth_;  // As a C++ bool.
+  Value value_;
+  std::vector<LogicalExpression> terms_;
+};
+
+namespace internal {
+template <class T>
+concept LogicalTerm = std::derived_from<T, Value> || std::same_as<T, LogicalExpression>;
+}
+
+template <internal::LogicalTerm A>
+LogicalExpression operator!(const A& a) {
+  return ~LogicalExpression(a);
+}
+template <internal::LogicalTerm A, internal::LogicalTerm B>
+LogicalExpression operator&&(const A& a, const B& b) {
+  return LogicalExpression(a) & LogicalExpression(b);
+}
+template <internal::LogicalTerm A, internal::LogicalTerm B>
+LogicalExpression operator||(const A& a, const B& b) {
+  return LogicalExpression(a) | LogicalExpression(b);
+}
 
 }  // namespace runnel

@@ -16,9 +16,9 @@ void throw_warning(const Warning& warning) {
 }
 
 WarningCapture::WarningCapture(Graph& graph)
-    : graph_(graph), outer_(graph.state().warnings.capture_into(&warnings_)) {}
+    : graph_(graph), outer_(Access::state(graph).warnings.capture_into(&warnings_)) {}
 
-WarningCapture::~WarningCapture() { graph_.state().warnings.capture_into(outer_); }
+WarningCapture::~WarningCapture() { Access::state(graph_).warnings.capture_into(outer_); }
 
 void Resources::warn(const Node& node, Warning::Kind kind, const std::string& message) const {
   on_warning_(

@@ -20,6 +20,7 @@ struct Warning {
     missing_custom_gradient,
     restored_by_name,
     probabilities_as_logits,
+    bool_value_tested,
   };
 
   Kind kind;

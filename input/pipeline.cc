@@ -18,7 +18,7 @@ namespace {
 constexpr int kMostThreads = 1024;
 
 void require_top_level(Graph& graph, std::string_view stage) {
-  if (graph.state().block == graph.state().root) return;
+  if (Access::state(graph).block == Access::state(graph).root) return;
   refuse(graph, stage,
          "A stage of an input pipeline cannot be built inside a while_loop or cond, as its runner "
          "works on other threads. Fill a queue outside, and dequeue from it inside.");
@@ -26,7 +26,7 @@ void require_top_level(Graph& graph, std::string_view stage) {
 
 // An operation that fails with OUT_OF_RANGE once it has run `num_epochs` times.
 Value count_epoch(Graph& graph, int64_t num_epochs) {
-  internal::GraphState& state = graph.state();
+  internal::GraphState& state = Access::state(graph);
   const NameScope scope(graph, "limit_epochs");
   // The name scope is unique, so that pipelines never share a counter.
   const internal::Override variable_scope(state.variable_scope, state.name_scope);
@@ -62,7 +62,7 @@ Queue add_producer(std::string_view stage, Value rows, const ProducerOptions& op
 Graph& graph_of(std::string_view stage, const Operands& tensors, SourceLine line) {
   for (const Operand& tensor : tensors) {
     if (tensor.graph() == nullptr) continue;
-    tensor.graph()->state().set_line(line);
+    Access::state(*tensor.graph()).set_line(line);
     return *tensor.graph();
   }
   throw Error(absl::InvalidArgumentError("Expected at least one Value to batch.")).at(stage, line);
@@ -147,14 +147,14 @@ class Batcher {
 
 Queue input_producer(Graph& graph, const Operand& rows, const ProducerOptions& options,
                      SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   return add_producer("input_producer", as_value(graph, "input_producer", rows), options);
 }
 
 Queue string_input_producer(Graph& graph, const Operand& strings, const ProducerOptions& options,
                             SourceLine line) {
   constexpr std::string_view kStage = "string_input_producer";
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   const Value list = as_value(graph, kStage, strings);
   const bool is_empty = list.shape().num_elements() == 0;  // Empty braces have no dtype.
   if (list.dtype() != string && !is_empty) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "runnel/core/access.h"
+#include "runnel/core/catching.h"
 #include "runnel/input/queue_state.h"
 #include "runnel/input/runner_threads.h"
 #include "runnel/ops/support/add_op.h"
@@ -112,11 +114,8 @@ std::vector<RunnerThreads::Task> RunnerThreads::prepare(
     for (const Value& operation : runner.operations) {
       tasks.emplace_back(task).plan = session_.plan_for(operation);
     }
-  } catch (const Error& error) {
-    give_up(task, error.status());
-    return {};
-  } catch (const std::bad_alloc&) {
-    give_up(task, absl::ResourceExhaustedError("Out of memory."));
+  } catch (const std::exception&) {
+    give_up(task, current_error().status());
     return {};
   }
   return tasks;
@@ -126,10 +125,8 @@ void RunnerThreads::work(const Task& task) {
   absl::Status end;
   try {
     session_.repeat(*task.plan, [&] { return is_ending_ || task.coordinator->is_stopped; });
-  } catch (const Error& error) {
-    end = error.status();
-  } catch (const std::bad_alloc&) {
-    end = absl::ResourceExhaustedError("Out of memory.");
+  } catch (const std::exception&) {
+    end = current_error().status();
   }
   if (is_ending_) return;
   if (absl::IsOutOfRange(end) || (absl::IsCancelled(end) && task.queue->is_closed())) {
@@ -184,7 +181,7 @@ void survey(const Value& operation, const QueueSpec& queue, QueueSpec::Runner& r
 
 void start_all(Session& session, Coordinator* coordinator, SourceLine line) {
   std::vector<RunnerThreads::RunnerId> runners;
-  for (const Node* node : session.graph().state().root->nodes) {
+  for (const Node* node : Access::state(session.graph()).root->nodes) {
     const QueueSpec* queue = QueueSpec::of(*node);
     for (size_t i = 0; queue != nullptr && i < queue->runners.size(); ++i) {
       runners.emplace_back(queue, i);
@@ -197,7 +194,7 @@ void start_all(Session& session, Coordinator* coordinator, SourceLine line) {
 }  // namespace
 
 QueueRunner add_queue_runner(const Queue& queue, const Values& enqueue_ops, SourceLine line) {
-  internal::GraphState& state = queue.graph().state();
+  internal::GraphState& state = Access::state(queue.graph());
   state.set_line(line);
   QueueSpec& spec = *QueueSpec::of(*queue.handle().node);
   QueueSpec::Runner runner = {.operations = enqueue_ops, .others = {}};

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "absl/cleanup/cleanup.h"
+#include "runnel/core/spin.h"
 #include "runnel/kernels/dense/random.h"
 
 namespace runnel::internal {
@@ -18,13 +19,6 @@ constexpr std::chrono::milliseconds kPollTime(4);
 // to wait just before another starts the runners.
 constexpr std::chrono::milliseconds kTimeToFail(250);
 constexpr std::chrono::seconds kTimeToWarn(5);
-
-// Leaves the core to its other hardware thread for a moment.
-void relax() {
-#if defined(__x86_64__)
-  for (int i = 0; i < 8; ++i) __builtin_ia32_pause();
-#endif
-}
 
 struct RunnersStart {
   std::mutex mutex;
@@ -161,7 +155,7 @@ void QueueState::fail_at_end(int64_t requested) const {
 QueueState::Lock QueueState::acquire() {
   for (int tries = 0; tries < 50; ++tries) {
     if (mutex_.try_lock()) return {mutex_, std::adopt_lock};
-    relax();
+    for (int i = 0; i < 8; ++i) relax();
   }
   return Lock(mutex_);
 }

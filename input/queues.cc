@@ -131,13 +131,13 @@ Types infer_scalar(const Node& /*node*/) {
 
 Kernel bind_size(const Node& node, Resources& resources) {
   return [&state = state_of(node, resources)](KernelContext& c) {
-    c.output().set_number(static_cast<int32_t>(state.size()));
+    Access::set_number(c.output(), static_cast<int32_t>(state.size()));
   };
 }
 
 Kernel bind_is_closed(const Node& node, Resources& resources) {
   return [&state = state_of(node, resources)](KernelContext& c) {
-    c.output().set_number(state.is_closed());
+    Access::set_number(c.output(), state.is_closed());
   };
 }
 
@@ -180,7 +180,7 @@ void check(const QueueSpec& spec) {
 Queue add_queue(Graph& graph, const OpDef& op, const std::string& default_name, int64_t capacity,
                 int64_t min_after_dequeue, const std::vector<DType>& dtypes,
                 const QueueOptions& options, SourceLine line) {
-  internal::GraphState& state = graph.state();
+  internal::GraphState& state = Access::state(graph);
   state.set_line(line);
   const auto spec = std::make_shared<QueueSpec>();
   spec->dtypes = dtypes;
@@ -201,9 +201,10 @@ Queue add_queue(Graph& graph, const OpDef& op, const std::string& default_name, 
 
 Value add_enqueue(const OpDef& op, const Queue& queue, const Operands& tensors) {
   Operands inputs = {queue.handle()};
-  internal::blaming(op.name, queue.graph().state().line, [&] {
+  internal::blaming(op.name, Access::state(queue.graph()).line, [&] {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      inputs.push_back(i < queue.dtypes().size() ? tensors[i].as(queue.dtypes()[i]) : tensors[i]);
+      inputs.push_back(i < queue.dtypes().size() ? Access::as(tensors[i], queue.dtypes()[i])
+                                                 : tensors[i]);
     }
   });
   Value operation = add_op(op, inputs);
@@ -264,43 +265,43 @@ const std::vector<DType>& Queue::dtypes() const { return QueueSpec::of(*handle_.
 const std::vector<Shape>& Queue::shapes() const { return QueueSpec::of(*handle_.node)->shapes; }
 
 Value Queue::enqueue(const Operands& element, SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_enqueue(kEnqueue, *this, element);
 }
 
 Value Queue::enqueue_many(const Operands& elements, SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_enqueue(kEnqueueMany, *this, elements);
 }
 
 std::vector<Value> Queue::dequeue(SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_op_with_outputs(kDequeue, {handle_});
 }
 
 std::vector<Value> Queue::dequeue_many(const Operand& n, SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_op_with_outputs(kDequeueMany, {handle_, n});
 }
 
 std::vector<Value> Queue::dequeue_up_to(const Operand& n, SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_op_with_outputs(kDequeueUpTo, {handle_, n});
 }
 
 Value Queue::close(bool cancel_pending_enqueues, SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   QueueSpec::of(*handle_.node)->has_enqueue_or_close = true;
   return add_op(kClose, {handle_}, {{"cancel_pending_enqueues", cancel_pending_enqueues}});
 }
 
 Value Queue::size(SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_op(kSize, {handle_});
 }
 
 Value Queue::is_closed(SourceLine line) const {
-  graph().state().set_line(line);
+  Access::state(graph()).set_line(line);
   return add_op(kIsClosed, {handle_});
 }
 

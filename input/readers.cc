@@ -136,7 +136,7 @@ const OpDef kReadUpTo = read_op<true>("ReaderReadUpToV2");
 }  // namespace
 
 Reader::Reader(Graph& graph, RecordFormat format, SourceLine line) {
-  internal::GraphState& state = graph.state();
+  internal::GraphState& state = Access::state(graph);
   state.set_line(line);
   if (format.shapes.empty()) format.shapes.resize(format.dtypes.size());
   if (!format.open || format.dtypes.empty() || format.shapes.size() != format.dtypes.size()) {
@@ -150,13 +150,13 @@ Reader::Reader(Graph& graph, RecordFormat format, SourceLine line) {
 }
 
 std::vector<Value> Reader::read(const Queue& filenames, SourceLine line) const {
-  handle_.node->graph->state().set_line(line);
+  Access::state(*handle_.node->graph).set_line(line);
   return add_op_with_outputs(kRead, {handle_, filenames.handle()});
 }
 
 std::vector<Value> Reader::read_up_to(const Queue& filenames, const Operand& num_records,
                                       SourceLine line) const {
-  handle_.node->graph->state().set_line(line);
+  Access::state(*handle_.node->graph).set_line(line);
   return add_op_with_outputs(kReadUpTo, {handle_, filenames.handle(), num_records});
 }
 

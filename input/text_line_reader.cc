@@ -74,7 +74,7 @@ class TextFile : public RecordFile {
 };
 
 RecordFormat text_format(Graph& graph, int64_t header_lines, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   if (header_lines < 0) {
     refuse(graph, "TextLineReader",
            to_string("skip_header_lines must not be negative, but is ", header_lines, "."));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/inspect/diagram.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/liveness.h"
@@ -190,7 +191,7 @@ std::string draw(const Graph& graph, std::vector<bool> is_drawn, const GradientR
   if (options.scope_depth < 0) {
     fail("scope_depth must not be negative, but is ", options.scope_depth, ".");
   }
-  const Diagram diagram(*graph.state().root, std::move(is_drawn), options.scope_depth);
+  const Diagram diagram(*Access::state(graph).root, std::move(is_drawn), options.scope_depth);
   return DotWriter(diagram, report).write();
 }
 
@@ -198,7 +199,8 @@ std::string draw(const Graph& graph, std::vector<bool> is_drawn, const GradientR
 
 std::string to_dot(const Graph& graph, DotOptions options) {
   std::vector<bool> is_drawn;
-  for (const Node& node : graph.state().nodes) is_drawn.push_back(node.op != &internal::kConst);
+  for (const Node& node : Access::state(graph).nodes)
+    is_drawn.push_back(node.op != &internal::kConst);
   return draw(graph, std::move(is_drawn), {}, options);
 }
 
@@ -218,7 +220,7 @@ std::string to_dot(const Values& ys, const GradientReport& report, DotOptions op
   for (const Output end : ends) {
     const Node& node = *end.node;
     if (node.graph != &graph) fail("Cannot draw ", node.label(), ", which is in another Graph.");
-    if (node.block != graph.state().root) {
+    if (node.block != Access::state(graph).root) {
       fail("Cannot draw from ", node.label(), ", which is inside a while_loop or cond.");
     }
     if (node.outputs.empty()) {
@@ -227,7 +229,7 @@ std::string to_dot(const Values& ys, const GradientReport& report, DotOptions op
       request.fetches.push_back(end);
     }
   }
-  std::vector<bool> is_drawn(graph.state().nodes.size());
+  std::vector<bool> is_drawn(Access::state(graph).nodes.size());
   const internal::Liveness liveness(graph, request);
   for (const Node* node : liveness.nodes()) is_drawn[node->id] = node->op != &internal::kConst;
   for (const Output end : ends) is_drawn[end.node->id] = true;

@@ -5,6 +5,7 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
@@ -49,7 +50,7 @@ Value figures_of(const Value& gradient) {
 Value collected(Value figures) {
   Graph& graph = figures.graph();
   for (Block* block; (block = figures.output().node->block)->owner != nullptr;) {
-    const internal::BlockScope outside(graph.state(), block->owner->block);
+    const internal::BlockScope outside(Access::state(graph), block->owner->block);
     const Value history(internal::history_of(*block, figures.output()));
     figures = internal::array_concat(history, graph.constant(Shape{unknown, kFigures}))[0];
   }

@@ -278,7 +278,7 @@ std::vector<Value> add_all_reduce(const World& world, const std::vector<Value>& 
   const auto some = std::find_if(values.begin(), values.end(), std::mem_fn(&Value::has_value));
   if (some == values.end()) return values;
   Graph& graph = some->graph();
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
 
   const auto settings = std::make_shared<Settings>(
       Settings{world.channel(), reduction.weight.has_value(), !reduction.variables.empty()});
@@ -297,7 +297,7 @@ std::vector<Value> add_all_reduce(const World& world, const std::vector<Value>& 
   }
   const Operand weight = reduction.weight.value_or(1);
   const Value count = weight.graph() != nullptr ? dense_input(kAllReduce.name, weight)
-                                                : graph.constant(weight.as(float64));
+                                                : graph.constant(Access::as(weight, float64));
   inputs.emplace_back(cast(count, float64));
   const std::vector<Value> outputs =
       add_op_with_outputs(kAllReduce, inputs, {{"settings", Object(settings)}});

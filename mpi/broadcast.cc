@@ -157,7 +157,7 @@ const OpDef kJoin = {
     .name = "Join", .effect = Effect::writes, .infer = no_outputs, .bind = bind<run_join>};
 
 Value add_collective(const OpDef& op, const World& world, Graph& graph, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   const Object settings = std::make_shared<Settings>(Settings{world.channel(), &graph});
   return add_op(graph, op, {}, {{"settings", settings}});
 }

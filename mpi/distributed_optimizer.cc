@@ -10,8 +10,8 @@ namespace {
 
 // For each node of the graph, by its id, whether it is one of `sources` or is computed from one.
 std::vector<bool> downstream_of(const Graph& graph, const std::vector<const Node*>& sources) {
-  std::vector<bool> reached(graph.state().nodes.size());
-  for (const Node& node : graph.state().nodes) {
+  std::vector<bool> reached(Access::state(graph).nodes.size());
+  for (const Node& node : Access::state(graph).nodes) {
     reached[node.id] = std::count(sources.begin(), sources.end(), &node) > 0 ||
                        std::any_of(node.inputs.begin(), node.inputs.end(),
                                    [&](Output input) { return reached[input.node->id]; });
@@ -43,7 +43,7 @@ Value DistributedOptimizer::apply_gradients(const std::vector<GradientAndVariabl
                                             const Variable& global_step, SourceLine line) {
   if (gradients.empty()) return optimizer_.apply_gradients(gradients, global_step, line);
   Graph& graph = gradients[0].variable.graph();
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   const std::vector<bool> is_averaged = downstream_of(graph, computed_);
 
   std::vector<GradientAndVariable> local = gradients;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/ops/array/basic_ops.h"
 
@@ -102,8 +103,8 @@ void add_feed(const Feed& feed, Request& request, std::vector<Tensor>& fed) {
     }
     request.feeds.push_back({part, fed_type(part, tensors[i])});
     // Plans count on a lone number holding no buffer.
-    fed.push_back(tensors[i].size() == 1 && tensors[i].is_borrowed() ? tensors[i].clone()
-                                                                     : tensors[i]);
+    fed.push_back(tensors[i].size() == 1 && Access::is_borrowed(tensors[i]) ? tensors[i].clone()
+                                                                            : tensors[i]);
   }
 }
 

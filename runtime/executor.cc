@@ -1,9 +1,9 @@
 #include "runnel/runtime/executor.h"
 
 #include <limits>
-#include <new>
-#include <stdexcept>
 
+#include "runnel/core/access.h"
+#include "runnel/core/catching.h"
 #include "runnel/kernels/dense/array.h"
 
 namespace runnel::internal {
@@ -23,7 +23,7 @@ class Executor {
       try {
         device_.stop_if_interrupted();
         if (step.kernel) {
-          KernelContext context(device_, slots_, step.inputs, step.first_output);
+          KernelContext context = Access::context(device_, slots_, step.inputs, step.first_output);
           step.kernel(context);
         } else if (step.loops.empty()) {
           run_if(step);
@@ -40,21 +40,11 @@ class Executor {
  private:
   // Rethrows the current exception as an Error of this node, unless it has its node already.
   [[noreturn]] static void blame(const Node& node) {
-    try {
-      throw;
-    } catch (const Error& error) {
-      throw error.at(node.label(), node.line);
-    } catch (const std::bad_alloc&) {
-      throw Error(absl::ResourceExhaustedError("Out of memory.")).at(node.label(), node.line);
-    } catch (const std::length_error&) {
-      throw Error(absl::ResourceExhaustedError("Out of memory.")).at(node.label(), node.line);
-    } catch (const std::exception& other) {
-      throw Error(absl::UnknownError(other.what())).at(node.label(), node.line);
-    }
+    throw current_error(absl::StatusCode::kUnknown).at(node.label(), node.line);
   }
 
   void release(const Slots& slots) const {
-    for (const int slot : slots) slots_[slot].reset();
+    for (const int slot : slots) Access::reset(slots_[slot]);
   }
 
   void transfer(const std::vector<Transfer>& transfers) const {
@@ -103,13 +93,13 @@ class Executor {
   void run_loops(const std::vector<LoopPlan>& loops) const {
     for (const LoopPlan& loop : loops) transfer(loop.entries);
     if (loops.size() == 1) return run_loop(loops[0]);
-    Allocator& allocator = *device_.allocator();
+    Allocator& allocator = *Access::allocator(device_);
     allocator.lane(std::min(loops.size() - 2, kLanes - 1));  // Made now, on this thread.
     const int64_t cost_of_a_tile = std::numeric_limits<int32_t>::max();
     device_.parallel_for(std::ssize(loops), cost_of_a_tile, [&](int64_t loop, int64_t /*end*/) {
       try {
-        const Device device =
-            device_.with_allocator(loop == 0 ? &allocator : &allocator.lane((loop - 1) % kLanes));
+        const Device device = Access::with_allocator(
+            device_, loop == 0 ? &allocator : &allocator.lane((loop - 1) % kLanes));
         Executor(slots_, device).run_loop(loops[loop]);
       } catch (...) {
         blame(*loops[loop].node);
@@ -122,14 +112,15 @@ class Executor {
     int64_t iteration = 0;
     for (;; ++iteration) {
       device_.stop_if_interrupted();
-      if (loop.iteration >= 0) slots_[loop.iteration].set_number(static_cast<int32_t>(iteration));
+      if (loop.iteration >= 0)
+        Access::set_number(slots_[loop.iteration], static_cast<int32_t>(iteration));
       run(loop.head);
       if (!holds(loop.condition)) break;
       if (iteration == 0) run(loop.first_iteration);
       run_block(loop.body);
     }
     transfer(loop.exits);
-    slots_[loop.count].set_number(static_cast<int32_t>(iteration));
+    Access::set_number(slots_[loop.count], static_cast<int32_t>(iteration));
     release(loop.releases);
   }
 

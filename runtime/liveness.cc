@@ -1,11 +1,12 @@
 #include "runnel/runtime/liveness.h"
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 
 namespace runnel::internal {
 
 Liveness::Liveness(const Graph& graph, const Request& request)
-    : is_live_(graph.state().nodes.size()) {
+    : is_live_(Access::state(graph).nodes.size()) {
   for (const Request::Fed& fed : request.feeds) fed_.insert(fed.value);
   for (const Output fetch : request.fetches) need(fetch);
   for (const Node* target : request.targets) need(target);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/profiling.h"
@@ -11,17 +12,19 @@
 namespace runnel::internal {
 namespace {
 
-using Input = KernelContext::Input;
+using Input = Access::Input;
 using Nodes = std::span<Node* const>;
 
 // Compiles from the last node to the first, so that the first use it meets of a value is the last.
 class Compiler {
  public:
   Compiler(Plan& plan, Resources& resources)
-      : plan_(plan), resources_(resources), first_slot_(plan.program->state().nodes.size()) {}
+      : plan_(plan),
+        resources_(resources),
+        first_slot_(Access::state(*plan.program).nodes.size()) {}
 
   void compile() {
-    const Block& top = *plan_.program->state().root;
+    const Block& top = *Access::state(*plan_.program).root;
     number_slots(top);
     for (const Output parameter : top.parameters) plan_.feeds.push_back(slot(parameter));
     plan_.fetches.resize(top.results.size());
@@ -245,7 +248,7 @@ void require_feeds(const Block& top) {
 }  // namespace
 
 Plan compile(std::unique_ptr<Graph> program, Resources& resources) {
-  require_feeds(*program->state().root);
+  require_feeds(*Access::state(*program).root);
   Plan plan;
   plan.program = std::move(program);
   Compiler(plan, resources).compile();

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "runnel/core/access.h"
 #include "runnel/core/graph.h"
 #include "runnel/core/op.h"
 
@@ -15,7 +16,7 @@ using Slots = std::vector<int>;
 
 /// Passes a value to another slot, moving it at its last use.
 struct Transfer {
-  KernelContext::Input from;
+  Access::Input from;
   int to;
 };
 
@@ -47,7 +48,7 @@ struct BranchPlan {
 /// A kernel, an If, or loops that run side by side.
 struct Step {
   Kernel kernel;
-  std::vector<KernelContext::Input> inputs;  // For an If, the predicate.
+  std::vector<Access::Input> inputs;  // For an If, the predicate.
   int first_output = 0;
   Slots releases;  // Afterwards.
   std::vector<BranchPlan> branches;
@@ -61,7 +62,7 @@ struct Plan {
   std::vector<Tensor> first_slots;  // The constants, and nothing in the others.
   Slots feeds;
   Steps steps;
-  std::vector<KernelContext::Input> fetches;
+  std::vector<Access::Input> fetches;
 };
 
 /// The bool attribute of a While that lets it run beside the next node, another While.

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/resources.h"
 #include "runnel/runtime/profiling.h"
@@ -156,13 +157,16 @@ Measurements*& attached_to(Resources& resources) {
 }
 
 int64_t allocated_so_far(const Device& device) {
-  return device.allocator() != nullptr ? device.allocator()->usage().allocated_bytes : 0;
+  return Access::allocator(device) != nullptr ? Access::allocator(device)->usage().allocated_bytes
+                                              : 0;
 }
 
 }  // namespace
 
+Measurements& Access::measurements(const Profiler& profiler) { return *profiler.measurements_; }
+
 void attach_profiler(Resources& resources, Profiler& profiler) {
-  attached_to(resources) = &profiler.measurements();
+  attached_to(resources) = &Access::measurements(profiler);
 }
 
 Kernel profiled(Kernel kernel, const Node& node, Resources& resources) {

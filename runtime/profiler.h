@@ -51,10 +51,9 @@ class Profiler {
   /// Forgets the runs so far, such as one that warmed the session up.
   void clear();
 
-  /// Not part of the API.
-  internal::Measurements& measurements() const { return *measurements_; }
-
  private:
+  friend class internal::Access;
+
   std::unique_ptr<internal::Measurements> measurements_;
 };
 

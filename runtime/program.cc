@@ -4,6 +4,7 @@
 
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
@@ -46,7 +47,7 @@ void require_gradients_hold(const Graph& graph, const Request& request, const Li
     if (fed.value.type().value.has_value()) fed_source[fed.value.node] = fed.value.node;
   }
   if (fed_source.empty()) return;
-  for (const Node& node : graph.state().nodes) {
+  for (const Node& node : Access::state(graph).nodes) {
     if (node.outputs.empty() || !node.outputs[0].value.has_value()) continue;
     for (const Output input : node.inputs) {
       if (const auto found = fed_source.find(input.node); found != fed_source.end()) {
@@ -72,14 +73,14 @@ class Copier {
   Copier(const Graph& source, const Request& request)
       : live_(source, request),
         program_(std::make_unique<Graph>()),
-        state_(program_->state()),
-        copies_(source.state().nodes.size()) {
+        state_(Access::state(*program_)),
+        copies_(Access::state(source).nodes.size()) {
     require_supported(live_.nodes());
     require_gradients_hold(source, request, live_);
     has_gradients_ = std::any_of(live_.nodes().begin(), live_.nodes().end(),
                                  [](const Node* node) { return node->gradient_of != nullptr; });
     for (const Request::Fed& fed : request.feeds) add_feed(fed);
-    copy_nodes(*source.state().root);
+    copy_nodes(*Access::state(source).root);
     for (const Output fetch : request.fetches) state_.root->results.push_back(copy_of(fetch));
     for (const Node* target : request.targets) state_.root->targets.push_back(copies_[target->id]);
   }
@@ -264,7 +265,7 @@ class Copier {
 
 std::unique_ptr<Graph> extract_program(const Graph& graph, const Request& request) {
   std::unique_ptr<Graph> program = Copier(graph, request).take();
-  GraphState& state = program->state();
+  GraphState& state = Access::state(*program);
   for (Output& result : state.root->results) {
     const Value value(result);
     state.line = result.node->line;
@@ -285,7 +286,7 @@ std::unique_ptr<Graph> extract_program(const Graph& graph, const Request& reques
 }
 
 std::unique_ptr<Graph> pruned(const Graph& program) {
-  const Block& top = *program.state().root;
+  const Block& top = *Access::state(program).root;
   Request request = {.feeds = {}, .fetches = top.results, .targets = top.targets};
   for (const Output parameter : top.parameters) {
     request.feeds.push_back({parameter, parameter.type()});

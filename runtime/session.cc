@@ -1,8 +1,9 @@
 #include "runnel/runtime/session.h"
 
 #include <algorithm>
-#include <stdexcept>
 
+#include "runnel/core/access.h"
+#include "runnel/core/catching.h"
 #include "runnel/core/denormals.h"
 #include "runnel/core/interruption.h"
 #include "runnel/runtime/exchange.h"
@@ -40,7 +41,8 @@ Session::State::State(const Graph& graph, const SessionOptions& options)
     : graph_(graph),
       passes_(options.passes),
       threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
-      resources_([&graph](const Warning& warning) { graph.state().warnings.report(warning); }) {
+      resources_(Access::resources(
+          [&graph](const Warning& warning) { Access::state(graph).warnings.report(warning); })) {
   if (options.profiler == nullptr) return;
   internal::attach_profiler(resources_, *options.profiler);
   passes_.overlap_loops = false;  // Loops side by side would count each other's memory.
@@ -61,8 +63,9 @@ Results Session::State::run(const Values& fetches, const std::vector<Feed>& feed
   Allocator::Handle allocator = allocators_.take(Allocator::create);
   std::vector<Tensor> slots = cached->slots.take([&] { return plan.first_slots; });
   allocator->begin_run(options.max_bytes);
-  const Device device(allocator.get(), &threads_,
-                      options.timeout || options.is_cancelled ? &interruption : nullptr);
+  const Device device =
+      Access::device(allocator.get(), &threads_,
+                     options.timeout || options.is_cancelled ? &interruption : nullptr);
   device.stop_if_interrupted();
   for (size_t i = 0; i < tensors.size(); ++i) slots[plan.feeds[i]] = std::move(tensors[i]);
   {
@@ -71,10 +74,10 @@ Results Session::State::run(const Values& fetches, const std::vector<Feed>& feed
   }
   tensors.clear();
   for (const auto& [slot, is_last_use] : plan.fetches) {
-    tensors.push_back(slots[slot].is_borrowed() ? device.copy(slots[slot]) : slots[slot]);
-    if (is_last_use) slots[slot].reset();
+    tensors.push_back(Access::is_borrowed(slots[slot]) ? device.copy(slots[slot]) : slots[slot]);
+    if (is_last_use) Access::reset(slots[slot]);
   }
-  for (const int slot : plan.feeds) slots[slot].reset();
+  for (const int slot : plan.feeds) Access::reset(slots[slot]);
   const Allocator::Usage usage = allocator->usage();
   allocator->end_run();
   cached->slots.give_back(std::move(slots));
@@ -92,7 +95,7 @@ std::shared_ptr<const Plan> Session::State::plan_for(const Value& operation) {
 void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_cancelled) {
   const internal::Interruption interruption({}, is_cancelled);
   const Allocator::Handle allocator = Allocator::create();
-  const Device device(allocator.get(), &threads_, &interruption);
+  const Device device = Access::device(allocator.get(), &threads_, &interruption);
   std::vector<Tensor> slots = plan.first_slots;
   const internal::FlushDenormals flush;
   while (true) internal::execute(plan.steps, slots.data(), device);
@@ -147,17 +150,8 @@ Session::~Session() = default;
 
 absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Feed>& feeds,
                                      const RunOptions& options) {
-  try {
-    return state_->run(fetches, feeds, options);
-  } catch (const Error& error) {
-    return error.status();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("Out of memory.");
-  } catch (const std::length_error&) {
-    return absl::ResourceExhaustedError("Out of memory.");
-  } catch (const std::exception& other) {
-    return absl::InternalError(to_string("Cannot plan the run: ", other.what()));
-  }
+  return internal::catching<absl::StatusOr<Results>>(
+      [&] { return state_->run(fetches, feeds, options); }, absl::StatusCode::kInternal);
 }
 
 const Graph& Session::graph() const { return state_->graph(); }

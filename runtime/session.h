@@ -36,8 +36,8 @@ struct Passes {
 };
 
 struct SessionOptions {
-  /// The most threads that a run uses, the caller's included; 0 is one for each core. Results have
-  /// the same bits for any number.
+  /// The most threads that a run uses, the caller's included; 0 is one for each core that the
+  /// process may use, within its cgroup's quota. Results have the same bits for any number.
   int threads = 0;
   Passes passes = {};
   /// If given, it measures every kernel that the session runs. It must outlive the session.
@@ -53,7 +53,7 @@ struct RunOptions {
   /// any of the run's threads, perhaps from several at once.
   std::function<bool()> is_cancelled = {};
   /// The most that `Results::peak_bytes` may reach; past it, the run ends with RESOURCE_EXHAUSTED.
-  /// 0 is the machine's memory.
+  /// 0 is the machine's memory, or the limit of the process's cgroup if that is less.
   int64_t max_bytes = 0;
 };
 
@@ -64,6 +64,8 @@ struct Feed {
   requires(std::is_convertible_v<Kind, Data> && !std::is_convertible_v<Kind, Tensor>)
       Feed(Value value, Kind content)
       : value(std::move(value)), data(std::move(content)) {}
+  /// Feeds the C++ bool, such as `!grad`.
+  Feed(Value value, const LogicalExpression& test) : Feed(std::move(value), Tensor(bool{test})) {}
   /// Throws, and explains: a feed is data, which a graph's value is not.
   Feed(const Value& value, const Value& not_data, SourceLine line = SourceLine::here());
 
@@ -97,6 +99,9 @@ class Results {
 /// Runs a graph, and holds its variables and queues. Any number of threads may call `run` at once,
 /// and those calls must end before the session does. The graph must outlive the session, and may
 /// grow between runs. Destroying a session stops and joins the threads of its queue runners.
+///
+/// A child of `fork` may destroy the session. It may also run it, unless a run was under way at the
+/// fork or queue runners had been started: then its runs end with FAILED_PRECONDITION.
 class Session {
  public:
   explicit Session(const Graph& graph, SessionOptions options = {});
@@ -115,6 +120,7 @@ class Session {
 
   const Graph& graph() const;
 
+  /// Not part of the API.
   class State;
   State& state() const { return *state_; }
 

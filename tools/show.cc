@@ -62,7 +62,7 @@ std::vector<Row> describe_nodes(const Model& model, const std::vector<std::strin
 std::string show_variables(const Graph& graph) {
   std::vector<Row> rows;
   double elements = 0;
-  for (const internal::VariableRecord& record : graph.state().variables) {
+  for (const internal::VariableRecord& record : Access::state(graph).variables) {
     const Variable variable(Value(record.handle->output()));
     rows.push_back(describe(variable.name(), variable));
     rows.back().emplace_back(record.trainable ? "trainable" : "");

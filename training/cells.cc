@@ -64,9 +64,9 @@ Value clipped(const Value& x, std::optional<double> limit) {
 
 RNNCell::Step RNNCell::operator()(const Operand& inputs, const State& state) {
   const Value x = dense_input("RNNCell", inputs);
-  const SourceLine line = x.graph().state().line;
+  const SourceLine line = Access::state(x.graph()).line;
   // What the caller builds next is not to be blamed on a line of a user's cell.
-  const internal::Override restore_line(x.graph().state().line, line);
+  const internal::Override restore_line(Access::state(x.graph()).line, line);
   return internal::blaming(to_string("RNNCell \"", name_, '"'), line, [&] {
     if (built_ && graph_ != &x.graph()) fail("This cell's variables belong to another Graph.");
     check_state(state, state_size(), "the state that it is given");

@@ -17,7 +17,7 @@ using kernels::UpdateRule;
 
 // A variable of an optimizer's own. It is always a new one, whatever scopes are open.
 Variable add_state(Graph& graph, const std::string& name, const std::function<Value()>& initial) {
-  internal::GraphState& state = graph.state();
+  internal::GraphState& state = Access::state(graph);
   const internal::Override outside_scopes(state.variable_scope, "");
   const internal::Override never_reused(state.reuse, Reuse::no);
   std::string unique = name;
@@ -56,7 +56,7 @@ Value Optimizer::apply_gradients(const std::vector<GradientAndVariable>& gradien
     if (gradients.empty()) fail("No variables to optimize.");
     return gradients[0].variable.graph();
   });
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   const NameScope scope(graph, name_);
 
   // A rate that is a variable is read once, before anything changes.

@@ -41,7 +41,7 @@ struct Sequences {
 Sequences sequences_of(const char* op_name, const Operand& inputs, const Value& lengths,
                        bool time_major) {
   const Value x = dense_input(op_name, inputs);
-  return internal::blaming(op_name, x.graph().state().line, [&] {
+  return internal::blaming(op_name, Access::state(x.graph()).line, [&] {
     x.shape().require_rank_at_least(3, "the inputs");
     const Value ranked = x.shape().has_rank() ? x : ensure_shape(x, Shape::of_rank(3));
     Sequences sequences = {time_major ? ranked : swap_first_axes(ranked), {}};

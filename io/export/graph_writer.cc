@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/input/queue_spec.h"
 #include "runnel/io/export/lists.h"
 #include "runnel/io/import/lowering.h"
@@ -141,7 +142,7 @@ Wires GraphWriter::wires_of(std::span<const Output> values) const {
 
 Wires GraphWriter::write(const Graph& program, absl::flat_hash_map<Output, Wire> bound,
                          std::vector<std::string>& targets) {
-  const Block& root = *program.state().root;
+  const Block& root = *Access::state(program).root;
   wires_ = std::move(bound);
   ends_.clear();
   for (Node* node : root.nodes) {

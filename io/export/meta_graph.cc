@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runnel/core/access.h"
 #include "runnel/io/export/graph_writer.h"
 #include "runnel/io/files.h"
 #include "runnel/io/tensor_proto.h"
@@ -124,7 +125,7 @@ class Run {
     program_ = extract_program(graph, request);
   }
 
-  const Block& root() const { return *program_->state().root; }
+  const Block& root() const { return *Access::state(*program_).root; }
 
   /// Makes a placeholder stand for a top-level value of the program.
   Wire bind(Output value, const std::string& name) {
@@ -275,7 +276,7 @@ std::vector<Variable> export_meta_graph(const Graph& graph,
   }
   std::vector<VariableRecord> records;
   std::vector<Variable> variables;
-  for (const VariableRecord& record : graph.state().variables) {
+  for (const VariableRecord& record : Access::state(graph).variables) {
     const Variable variable(Value(record.handle->output()));
     if (!writer.variables().contains(variable.name())) continue;
     records.push_back(record);

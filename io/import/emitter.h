@@ -45,7 +45,7 @@ bool is_gap(const Node& node);
 /// Adds nodes to the graph's open block, under its open control dependencies.
 class Emitter {
  public:
-  explicit Emitter(Graph& graph) : graph(graph), state(graph.state()) {}
+  explicit Emitter(Graph& graph) : graph(graph), state(Access::state(graph)) {}
 
   /// Adds a node that has exactly this name, unless that is taken.
   Node* add(const OpDef& op, std::vector<Output> inputs, Attrs attrs, const std::string& name);

@@ -1,6 +1,7 @@
 #include "runnel/io/import/import_graph.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "runnel/core/access.h"
 #include "runnel/io/import/scope.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/ops/array/basic.h"
@@ -110,7 +111,7 @@ void summarize(const proto::GraphDef& definition, const Graph& graph, ModelSumma
   for (const proto::FunctionDef& function : definition.library().function()) {
     for (const proto::NodeDef& node : function.node_def()) ++summary.op_counts[node.op()];
   }
-  summarize_gaps(*graph.state().root, summary);
+  summarize_gaps(*Access::state(graph).root, summary);
   // The nodes that follow from an invalid one repeat its error.
   std::vector<std::string>& errors = summary.invalid_nodes;
   std::sort(errors.begin(), errors.end());
@@ -120,7 +121,7 @@ void summarize(const proto::GraphDef& definition, const Graph& graph, ModelSumma
 // The lowering of a placeholder adds that value as the very next node.
 Value unchecked_input(const Value& input) {
   const Node& node = *input.output().node;
-  std::deque<Node>& nodes = input.graph().state().nodes;
+  std::deque<Node>& nodes = Access::state(input.graph()).nodes;
   if (node.op != &kPlaceholder || node.id + 1 == std::ssize(nodes)) return input;
   Node& next = nodes[node.id + 1];
   return next.op == &kIdentity && next.inputs[0] == input.output() ? Value(next.output()) : input;

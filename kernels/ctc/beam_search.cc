@@ -10,6 +10,7 @@
 #include <array>
 #include <numeric>
 
+#include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/ctc/ctc.h"
@@ -26,7 +27,7 @@ using Array = std::vector<T, internal::Pooled<T>>;
 
 template <class T>
 Array<T> make_array(const Device& device, int64_t size) {
-  return Array<T>(size, internal::Pooled<T>(device.allocator()));
+  return Array<T>(size, internal::Pooled<T>(Access::allocator(device)));
 }
 
 /// A prefix in the beam, with the log-probabilities of its alignments by how they end.
@@ -89,7 +90,7 @@ class BeamSearch {
         blank_(classes - 1),
         width_(width),
         textbook_(textbook),
-        prefixes_(device.allocator(), frames * width + 1),
+        prefixes_(Access::allocator(device), frames * width + 1),
         members_(make_array<Member<T>>(device, width)),
         next_members_(make_array<Member<T>>(device, width)),
         families_(make_array<Family>(device, width)),

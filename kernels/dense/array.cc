@@ -1,5 +1,6 @@
 #include "runnel/kernels/dense/array.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/elementwise.h"
@@ -25,7 +26,7 @@ void require_shape(int64_t index, const Shape& shape, const Shape& expected) {
 }  // namespace
 
 Tensor Array::create(const Device& device, const Rules& rules, int64_t size) {
-  Tensor handle = internal::make_held<Array>(device, rules, device.allocator());
+  Tensor handle = internal::make_held<Array>(device, rules, Access::allocator(device));
   if (size != 0) handle.mutable_data<Array>()->resize(size);
   return handle;
 }
@@ -84,7 +85,7 @@ Tensor Array::gather(const Device& device, const Tensor& indices, const Shape& e
   for (int64_t i = 0; rules_.dtype == string && i < indices.size(); ++i) {
     if (const Tensor* element = find(index_at(indices, i))) text += text_bytes(*element);
   }
-  device.require_room_for_text(text);
+  Access::require_room_for_text(device, text);
   const int64_t width = shape.num_elements();
   device.parallel_for(indices.size(), width, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
@@ -121,7 +122,7 @@ Tensor Array::concat(const Device& device, const Shape& expected, Tensor& length
   Tensor joined = device.allocate(rules_.dtype, Shape{rows} + row);
   double text = 0;
   for (int64_t i = 0; rules_.dtype == string && i < size(); ++i) text += text_bytes(elements_[i]);
-  device.require_room_for_text(text);
+  Access::require_room_for_text(device, text);
   const int64_t width = row.num_elements();
   const int64_t cost = joined.size() / std::max<int64_t>(size(), 1);
   device.parallel_for(size(), cost, [&](int64_t first, int64_t last) {
@@ -181,7 +182,7 @@ void Array::accumulate(const Device& device, const Array& other) {
 }
 
 void Array::clear(int64_t index) {
-  if (find(index) != nullptr) elements_[index].reset();
+  if (find(index) != nullptr) Access::reset(elements_[index]);
 }
 
 }  // namespace runnel::kernels

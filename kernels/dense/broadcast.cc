@@ -1,5 +1,6 @@
 #include "runnel/kernels/dense/broadcast.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/error.h"
 #include "runnel/kernels/dense/reduce.h"
@@ -43,7 +44,7 @@ Tensor broadcast_to(const Device& device, Tensor x, const Shape& shape) {
   if (x.size() == shape.num_elements()) return std::move(x).reshaped(shape);
   Tensor result = device.allocate(x.dtype(), shape);
   const int64_t repeats = result.size() / std::max<int64_t>(x.size(), 1);
-  device.require_room_for_text(text_bytes(x) * static_cast<double>(repeats));
+  Access::require_room_for_text(device, text_bytes(x) * static_cast<double>(repeats));
   device.parallel_for(result.size(), 1, [&](int64_t first, int64_t last) {
     Repeater(x, shape).copy(first, last - first,
                             result.mutable_data() + first * size_of(x.dtype()));

@@ -1,5 +1,6 @@
 #include "runnel/kernels/dense/gather.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/strided.h"
 
@@ -94,7 +95,7 @@ Tensor gather(const Device& device, const Tensor& params, const Tensor& indices,
       const int64_t index = index_at(indices, table / tables_in_item * count + row % count);
       bytes += text_bytes(params, (table * from.size + index) * from.inner, from.inner);
     }
-    device.require_room_for_text(bytes);
+    Access::require_room_for_text(device, bytes);
   }
   device.parallel_for(from.outer * count, from.inner + 4, [&](int64_t first, int64_t last) {
     for (int64_t row = first; row < last;) {

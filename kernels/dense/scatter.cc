@@ -1,5 +1,6 @@
 #include "runnel/kernels/dense/scatter.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/combine.h"
 #include "runnel/kernels/dense/gather.h"
@@ -70,8 +71,8 @@ void scatter(const Device& device, Tensor& table, const Tensor& indices, const T
   if (width == 0) return;
   if (rows.rank() == 0) {
     const double copies = static_cast<double>(indices.size()) * static_cast<double>(width);
-    device.require_room_for_text(text_bytes(rows) *
-                                 std::min(copies, static_cast<double>(table.size())));
+    Access::require_room_for_text(
+        device, text_bytes(rows) * std::min(copies, static_cast<double>(table.size())));
   }
 
   // Each part of the work has its own rows of the table, and takes the indices in order. So the

@@ -1,5 +1,6 @@
 #include "runnel/kernels/dense/steps_ahead.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/array.h"
 #include "runnel/kernels/dense/matmul.h"
@@ -47,7 +48,7 @@ Tensor StepsAhead::multiply(const Device& device, const Step& step, const Tensor
     first_ = step.index;
   }
   Tensor product = products_.row(step.index - first_);
-  if (step.index + 1 == first_ + products_.dim(0)) products_.reset();
+  if (step.index + 1 == first_ + products_.dim(0)) Access::reset(products_);
   return product;
 }
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gather.h"
@@ -201,7 +202,8 @@ FilledRows sparse_fill_empty_rows(const Device& device, const SparseTensor& x,
     was_empty.mutable_data<bool>()[row] = by_row[row].empty();
     count += by_row[row].empty();
   }
-  device.require_room_for_text(text_bytes(default_value) * static_cast<double>(count - given));
+  Access::require_room_for_text(device,
+                                text_bytes(default_value) * static_cast<double>(count - given));
   const int rank = shape.rank();
   Tensor indices = device.zeros(int64, {count, rank});
   Tensor values = device.allocate(x.values().dtype(), {count});

@@ -124,14 +124,15 @@ Value map_parts(const OpDef& op, const Operand& x, const std::string& name) {
   std::vector<Output> parts;
   for (const Output part : value.parts()) {
     const bool is_main = part == value.output();
-    parts.push_back(value.graph().state().add_node(op, {part}, {}, is_main ? name : "")->output());
+    parts.push_back(
+        Access::state(value.graph()).add_node(op, {part}, {}, is_main ? name : "")->output());
   }
   return Value(value.kind(), std::move(parts)).with_origin(value.origin());
 }
 
 // Placeholders stand at the top level, where a run can feed them.
 Output add_placeholder(Graph& graph, const std::string& name, DType dtype, const Shape& shape) {
-  internal::GraphState& state = graph.state();
+  internal::GraphState& state = Access::state(graph);
   const internal::BlockScope top(state, state.root);
   return state.add_node(internal::kPlaceholder, {}, {{"dtype", dtype}, {"shape", shape}}, name)
       ->output();
@@ -194,15 +195,15 @@ Value Graph::constant(const Operand& content, SourceLine line) {
   if (content.graph() != nullptr) {
     refuse(*this, "constant", "A constant cannot hold a graph's Value. Use identity or stack.");
   }
-  Tensor value = content.tensor();
-  if (value.is_borrowed()) value = value.clone();
+  Tensor value = Access::tensor(content);
+  if (Access::is_borrowed(value)) value = value.clone();
   return Value(state_->add_node(internal::kConst, {}, {{"value", std::move(value)}})->output());
 }
 
 Value Graph::constant(const Operand& content, DType dtype, SourceLine line) {
   state_->set_line(line);
   const Operand typed =
-      internal::blaming("constant", state_->line, [&] { return content.as(dtype); });
+      internal::blaming("constant", state_->line, [&] { return Access::as(content, dtype); });
   if (typed.dtype() != dtype) {
     refuse(*this, "constant", to_string("Expected ", dtype, ", but got ", typed.dtype(), "."));
   }
@@ -220,8 +221,7 @@ Value convert_to_tensor(const Operand& x) { return dense_input("convert_to_tenso
 Value placeholder_with_default(const Operand& input, const Shape& shape, const std::string& name) {
   const Value value = dense_input("placeholder_with_default", input);
   return Value(
-      value.graph()
-          .state()
+      Access::state(value.graph())
           .add_node(internal::kPlaceholderWithDefault, {value.output()}, {{"shape", shape}}, name)
           ->output());
 }
@@ -231,8 +231,8 @@ Value ensure_shape(const Operand& x, const Shape& shape) {
 }
 
 ControlDependencies::ControlDependencies(Graph& graph, const std::vector<Value>& values)
-    : graph_(graph), outer_count_(graph.state().control_inputs.size()) {
-  internal::GraphState& state = graph.state();
+    : graph_(graph), outer_count_(Access::state(graph).control_inputs.size()) {
+  internal::GraphState& state = Access::state(graph);
   std::vector<Node*> waited_for;
   for (const Value& value : values) {
     for (const Output part : value.parts()) {
@@ -244,10 +244,12 @@ ControlDependencies::ControlDependencies(Graph& graph, const std::vector<Value>&
   state.control_inputs.insert(state.control_inputs.end(), waited_for.begin(), waited_for.end());
 }
 
-ControlDependencies::~ControlDependencies() { graph_.state().control_inputs.resize(outer_count_); }
+ControlDependencies::~ControlDependencies() {
+  Access::state(graph_).control_inputs.resize(outer_count_);
+}
 
 Value group(Graph& graph, const std::vector<Value>& values, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   const ControlDependencies after(graph, values);
   return add_op(graph, internal::kNoOp, {});
 }

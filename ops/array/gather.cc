@@ -1,5 +1,6 @@
 #include "runnel/ops/array/gather.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gather.h"
@@ -186,8 +187,8 @@ const OpDef kOneHot = {
         const Tensor& indices = context.input(0);
         const Shape shape = one_hot_shape(context, axis);
         const kernels::Around around(shape, one_hot_axis(indices.shape(), axis));
-        device.require_room_for_text(text_bytes(context.input(2)) *
-                                     static_cast<double>(indices.size()));
+        Access::require_room_for_text(
+            device, text_bytes(context.input(2)) * static_cast<double>(indices.size()));
         Tensor result = device.own(kernels::broadcast_to(device, context.input(3), shape));
         for (int64_t i = 0; i < indices.size(); ++i) {
           const int64_t hot =
@@ -204,7 +205,7 @@ const OpDef kOneHot = {
 
 bool is_zero(const Operand& axis) {
   if (axis.value().is_dense()) return axis.value().output().type().as_index() == 0;
-  return axis.tensor() == Tensor(0) || axis.tensor() == Tensor(int64_t{0});
+  return Access::tensor(axis) == Tensor(0) || Access::tensor(axis) == Tensor(int64_t{0});
 }
 
 }  // namespace

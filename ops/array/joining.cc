@@ -1,5 +1,6 @@
 #include "runnel/ops/array/joining.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/strided.h"
 #include "runnel/ops/array/gather.h"
@@ -29,7 +30,7 @@ void join(KernelContext& context, int count, const Shape& shape, int axis) {
   if (result.dtype() == string) {
     double text = 0;
     for (int i = 0; i < count; ++i) text += text_bytes(context.input(i));
-    context.device().require_room_for_text(text);
+    Access::require_room_for_text(context.device(), text);
   }
   const kernels::Around whole(shape, axis);
   int64_t column = 0;
@@ -368,7 +369,7 @@ Value concat(const Operands& values, const Operand& axis) {
 
 std::vector<Value> split(const Operand& x, const Operand& count_or_sizes, const Operand& axis) {
   const Shape sizes = count_or_sizes.shape();
-  const Tensor count = count_or_sizes.tensor();
+  const Tensor count = Access::tensor(count_or_sizes);
   if (sizes.rank() == 0 && count.has_value() && is_index(count.dtype())) {
     return add_op_with_outputs(kSplit, {axis, x}, {{"num_split", index_at(count, 0)}});
   }

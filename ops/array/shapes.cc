@@ -309,7 +309,7 @@ Value shape(const Operand& x, DType dtype) {
 
 Value dim(const Operand& x, int64_t axis, DType dtype) {
   const Value sizes = shape(x, dtype);
-  internal::blaming("dim", sizes.graph().state().line, [&] { return x.shape().dim(axis); });
+  internal::blaming("dim", Access::state(sizes.graph()).line, [&] { return x.shape().dim(axis); });
   return subscript(sizes, {axis});
 }
 
@@ -353,13 +353,13 @@ Value range(const Operand& start, const Operand& limit, const Operand& delta) {
 }
 
 Value Graph::zeros(const Operand& shape, DType dtype, SourceLine line) {
-  state().set_line(line);
+  state_->set_line(line);
   return add_op(*this, kFill, {shape, Tensor::zeros(dtype, {})});
 }
 
 Value Graph::ones(const Operand& shape, DType dtype, SourceLine line) {
-  state().set_line(line);
-  const Tensor value = internal::blaming("ones", state().line, [&] { return one(dtype); });
+  state_->set_line(line);
+  const Tensor value = internal::blaming("ones", state_->line, [&] { return one(dtype); });
   return add_op(*this, kFill, {shape, value});
 }
 

@@ -58,7 +58,7 @@ Value shape_of(const Value& forward, DType dtype) {
   Graph& graph = forward.graph();
   if (forward.shape().is_known()) return graph.constant(forward.shape(), dtype);
   if (forward.output().type().is_resource) return shape(forward, dtype);
-  const internal::BlockScope beside(graph.state(), forward.output().node->block);
+  const internal::BlockScope beside(Access::state(graph), forward.output().node->block);
   return shape(forward, dtype);
 }
 

@@ -36,7 +36,7 @@ class Backward {
   /// it back, which keeps a loop's cost linear.
   Value take_sum(int input);
 
-  /// For the library's loops and conds, whose rules differentiate a block of nodes.
+  /// Not part of the API. For loops and conds, whose rules differentiate a block of nodes.
   internal::Sweep& sweep() const { return sweep_; }
 
  private:

@@ -18,15 +18,15 @@ std::vector<Output> outputs_of(Graph& graph, const Values& values) {
     if (value.kind() == Value::Kind::operation || value.is_array()) {
       fail("Gradients are of and by tensors, but got ", value, ".");
     }
-    outputs.push_back(graph.state().visible(value.output()));
+    outputs.push_back(Access::state(graph).visible(value.output()));
   }
   return outputs;
 }
 
 Value first_term(const Value& y, const Value& weight) {
-  const internal::Override origin(y.graph().state().gradient_of, y.output().node);
+  const internal::Override origin(Access::state(y.graph()).gradient_of, y.output().node);
   if (!weight) return y.graph().ones(shape_of(y), y.dtype());
-  for (const Output part : weight.parts()) y.graph().state().visible(part);
+  for (const Output part : weight.parts()) Access::state(y.graph()).visible(part);
   Value term = weight.is_slices() ? weight : dense_input("gradients", weight);
   if (term.dtype() != y.dtype() || !term.shape().compatible_with(y.shape())) {
     fail("The grad_y ", term, " does not have the type and shape of its y, ", y, ".");
@@ -46,13 +46,13 @@ std::vector<Value> differentiate(Graph& graph, Values ys, const Values& xs, cons
   const std::vector<Output> results = outputs_of(graph, ys);
   const std::vector<Output> sources = outputs_of(graph, xs);
   const internal::Activity activity(results, sources);
-  internal::Sweep sweep(activity, {graph.state().name_scope, options, observer});
+  internal::Sweep sweep(activity, {Access::state(graph).name_scope, options, observer});
   for (size_t i = 0; i < results.size(); ++i) {
     if (!is_float(ys[i].dtype()) || !activity.contains(results[i])) continue;
     sweep.add(results[i], first_term(Value(results[i]), grad_ys.empty() ? Value() : grad_ys[i]));
   }
   // Inside a loop's body or a branch, the way back may lead out of it.
-  for (const Block* block = graph.state().block; block != nullptr; block = block->parent) {
+  for (const Block* block = Access::state(graph).block; block != nullptr; block = block->parent) {
     sweep.run(*block);
   }
   std::vector<Value> grads;
@@ -74,7 +74,7 @@ std::vector<Value> internal::observed_gradients(const Values& ys, const Values& 
   return blaming("gradients", line, [&] {
     if (ys.empty()) return std::vector<Value>(xs.size());
     Graph& graph = ys[0].graph();
-    graph.state().set_line(line);
+    Access::state(graph).set_line(line);
     return differentiate(graph, ys, xs, grad_ys, options, observer);
   });
 }

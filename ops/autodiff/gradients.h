@@ -11,6 +11,8 @@ class Values : public std::vector<Value> {
  public:
   Values() = default;
   Values(const Value& value) : std::vector<Value>(1, value) {}
+  Values(const LogicalExpression& expression, SourceLine line = SourceLine::here())
+      : Values(Value(expression, line)) {}
   Values(std::initializer_list<Value> values) : std::vector<Value>(values) {}
   template <std::derived_from<Value> Derived>
   Values(const std::vector<Derived>& values) : std::vector<Value>(values.begin(), values.end()) {}

@@ -18,7 +18,9 @@ namespace {
 // A loop or a cond would have to keep its whole value for the backward pass, so its rows are
 // computed again. A value in sight may be fed, or differentiated by, so its rows are gathered from
 // it; the pass that sinks gathers then does the recomputing, where the run allows it.
-bool is_out_of_sight(const Node& node) { return !node.block->encloses(node.graph->state().block); }
+bool is_out_of_sight(const Node& node) {
+  return !node.block->encloses(Access::state(*node.graph).block);
+}
 
 }  // namespace
 
@@ -57,7 +59,7 @@ void Sweep::add(Output forward, const Value& term) {
     }
     return slices.push_back(term);
   }
-  terms_[forward].dense_user = term.graph().state().gradient_of;
+  terms_[forward].dense_user = Access::state(term.graph()).gradient_of;
   Value& sum = sum_of(forward);
   if (!sum) {
     sum = term;
@@ -124,7 +126,7 @@ void Sweep::run(const Block& block) {
 }
 
 void Sweep::differentiate(Node& node) {
-  GraphState& state = node.graph->state();
+  GraphState& state = Access::state(*node.graph);
   const Override line(state.line, node.line);
   const Override origin(state.gradient_of, &node);
   const Override scope(state.name_scope, settings_.scope + node.name + "_grad/");

@@ -85,7 +85,7 @@ Value operator<(const Operand& x, const Operand& y);
 Value operator<=(const Operand& x, const Operand& y);
 Value operator>(const Operand& x, const Operand& y);
 Value operator>=(const Operand& x, const Operand& y);
-/// Logical, as in TensorFlow's Python: `!value` asks whether a Value is None.
+/// Logical, as in TensorFlow's Python. For `!`, `&&` and `||`, see `LogicalExpression`.
 Value operator~(const Operand& x);
 Value operator&(const Operand& x, const Operand& y);
 Value operator|(const Operand& x, const Operand& y);

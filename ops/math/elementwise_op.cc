@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "runnel/core/access.h"
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
@@ -20,7 +21,7 @@ Kernel make_kernel(kernels::RowKernel row) {
       numbers[i] = context.input(i).data();
     }
     if (ranks == 0 && row.result != string) {
-      return row.function(numbers.data(), context.output().become_number(row.result), 1);
+      return row.function(numbers.data(), Access::become_number(context.output(), row.result), 1);
     }
     std::array<Tensor, arity> operands;
     for (int i = 0; i < arity; ++i) operands[i] = context.take(i);

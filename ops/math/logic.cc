@@ -148,4 +148,16 @@ Value operator~(const Operand& x) { return logical_not(x); }
 Value operator&(const Operand& x, const Operand& y) { return logical_and(x, y); }
 Value operator|(const Operand& x, const Operand& y) { return logical_or(x, y); }
 
+Operand LogicalExpression::build(SourceLine line) const {
+  if (form_ == Form::value) return {value_, line};
+  if (form_ == Form::literal) return truth_;
+  const Operand first = terms_[0].build(line);
+  if (form_ == Form::negation) return logical_not(first);
+  const Operand second = terms_[1].build(line);
+  return form_ == Form::conjunction ? logical_and(first, second) : logical_or(first, second);
+}
+
+Value::Value(const LogicalExpression& expression, SourceLine line)
+    : Value(dense_input("A logical expression", Operand(expression, line))) {}
+
 }  // namespace runnel

@@ -18,7 +18,7 @@ namespace runnel {
 Value indexed_slices(const Operand& indices, const Operand& values, const Operand& dense_shape) {
   const std::vector<Value> parts = dense_inputs("indexed_slices", {indices, values, dense_shape});
   Value slices(Value::Kind::slices, {parts[0].output(), parts[1].output(), parts[2].output()});
-  internal::blaming("indexed_slices", slices.graph().state().line, [&] {
+  internal::blaming("indexed_slices", Access::state(slices.graph()).line, [&] {
     require_index(parts[0].dtype());
     require_number(parts[1].dtype());
     const Shape whole = parts[2].output().type().as_shape();

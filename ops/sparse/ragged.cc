@@ -226,7 +226,7 @@ Value ragged_from_row_splits(const Operand& values, const Operand& row_splits) {
   const Value splits = as_int64(graph, kName, row_splits);
   const Value inner =
       values.value().is_ragged() ? values.value() : dense_inputs(kName, {values, splits})[0];
-  blaming(kName, graph.state().line, [&] {
+  blaming(kName, Access::state(graph).line, [&] {
     splits.shape().with_rank(1, "row splits");
     inner.shape().require_rank_at_least(1, "a RaggedTensor's values");
   });
@@ -247,7 +247,7 @@ Value ragged_to_tensor(const Operand& ragged) {
 
 Value ragged_to_tensor(const Operand& ragged, const Operand& default_value, const Operand& shape) {
   const Operands parts = ragged_operands("ragged_to_tensor", ragged);
-  Operands inputs = {shape, parts.back(), default_value.as(ragged.dtype())};
+  Operands inputs = {shape, parts.back(), Access::as(default_value, ragged.dtype())};
   inputs.insert(inputs.end(), parts.begin(), parts.end() - 1);
   std::string types = "ROW_SPLITS";
   for (size_t level = 2; level < parts.size(); ++level) types += ",ROW_SPLITS";

@@ -1,5 +1,6 @@
 #include "runnel/ops/sparse/serialize_sparse.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/sparse/sparse.h"
@@ -92,7 +93,8 @@ SparseTensor deserialize(const Device& device, const Tensor& serialized, const S
   if (batch.rank() == 0) return decode(device, strings, dtype);
   if (batch.num_elements() == 0) fail("There must be at least one serialized SparseTensor.");
 
-  std::vector<SparseTensor, Pooled<SparseTensor>> items(Pooled<SparseTensor>(device.allocator()));
+  std::vector<SparseTensor, Pooled<SparseTensor>> items(
+      Pooled<SparseTensor>(Access::allocator(device)));
   Shape largest;
   int64_t count = 0;
   for (int64_t i = 0; i < batch.num_elements(); ++i) {

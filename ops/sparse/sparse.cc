@@ -142,7 +142,7 @@ const OpDef kSparseConcat = {
       return [axis = node.attr<int64_t>("concat_dim")](KernelContext& c) {
         const int n = c.input_count() / 3;
         std::vector<SparseTensor, Pooled<SparseTensor>> parts(
-            Pooled<SparseTensor>(c.device().allocator()));
+            Pooled<SparseTensor>(Access::allocator(c.device())));
         parts.reserve(n);
         for (int i = 0; i < n; ++i) {
           parts.emplace_back(c.input(i), c.input(n + i), c.input(2 * n + i));
@@ -220,7 +220,7 @@ Value sparse_tensor(const Operand& indices, const Operand& values, const Operand
   const std::vector<Value> parts =
       dense_inputs("sparse_tensor", {as_int64(*graph, "sparse_tensor", indices), values,
                                      as_int64(*graph, "sparse_tensor", dense_shape)});
-  blaming("sparse_tensor", graph->state().line, [&] {
+  blaming("sparse_tensor", Access::state(*graph).line, [&] {
     SparseType::of(parts[0].output().type(), parts[1].output().type(), parts[2].output().type());
   });
   return assemble_sparse(parts);
@@ -239,7 +239,7 @@ Value sparse_to_dense(const Operand& sparse) {
 Value sparse_to_dense(const Operand& sparse, const Operand& default_value, bool validate_indices) {
   const Value& x = sparse_value("sparse_to_dense", sparse);
   return add_op(kSparseToDense,
-                {x.indices(), x.dense_shape(), x.values(), default_value.as(x.dtype())},
+                {x.indices(), x.dense_shape(), x.values(), Access::as(default_value, x.dtype())},
                 {{"validate_indices", validate_indices}});
 }
 
@@ -293,8 +293,8 @@ Value sparse_slice(const Operand& sparse, const Operand& start, const Operand& s
 
 FilledRows sparse_fill_empty_rows(const Operand& sparse, const Operand& default_value) {
   const std::vector<Value> outputs = add_op_with_outputs(
-      kSparseFillEmptyRows,
-      sparse_operands("sparse_fill_empty_rows", {sparse}, {default_value.as(sparse.dtype())}));
+      kSparseFillEmptyRows, sparse_operands("sparse_fill_empty_rows", {sparse},
+                                            {Access::as(default_value, sparse.dtype())}));
   return {assemble_sparse({outputs[0], outputs[1], sparse.value().dense_shape()}), outputs[2]};
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/sparse/sparse_math.h"
 #include "runnel/ops/array/gather.h"
@@ -244,17 +245,17 @@ Value sparse_add(const Operand& a, const Operand& b, double threshold) {
     // An integer is below a threshold just when it is below the next whole number.
     const Operand least = is_float(a.dtype()) ? threshold : std::ceil(threshold);
     return assemble_sparse(add_op_with_outputs(
-        kSparseAdd, sparse_operands("sparse_add", {a, b}, {least.as(a.dtype())})));
+        kSparseAdd, sparse_operands("sparse_add", {a, b}, {Access::as(least, a.dtype())})));
   }
   const Operand& sparse = b.value().is_sparse() ? b : a;
   const Operand& dense = b.value().is_sparse() ? a : b;
   return add_op(kSparseTensorDenseAdd,
-                sparse_operands("sparse_add", {sparse}, {dense.as(sparse.dtype())}));
+                sparse_operands("sparse_add", {sparse}, {Access::as(dense, sparse.dtype())}));
 }
 
 Value sparse_dense_matmul(const Operand& a, const Operand& b, MatMulOptions options) {
   return add_op(kSparseTensorDenseMatMul,
-                sparse_operands("sparse_dense_matmul", {a}, {b.as(a.dtype())}),
+                sparse_operands("sparse_dense_matmul", {a}, {Access::as(b, a.dtype())}),
                 {{"adjoint_a", options.transpose_a}, {"adjoint_b", options.transpose_b}});
 }
 

@@ -1,5 +1,6 @@
 #include "runnel/ops/sparse/sparse_parts.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
@@ -35,9 +36,9 @@ Value assemble_sparse(const std::vector<Value>& parts) {
 }
 
 Value as_int64(Graph& graph, std::string_view op_name, const Operand& integers) {
-  const Value dense = integers.graph() != nullptr ? dense_input(op_name, integers)
-                      : integers.is_literal()     ? graph.constant(integers, int64)
-                                                  : graph.constant(integers);
+  const Value dense = integers.graph() != nullptr    ? dense_input(op_name, integers)
+                      : Access::is_literal(integers) ? graph.constant(integers, int64)
+                                                     : graph.constant(integers);
   if (!is_index(dense.dtype())) {
     refuse(graph, op_name, to_string("Expected int32 or int64, but got ", dense, "."));
   }

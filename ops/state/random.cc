@@ -57,7 +57,8 @@ int64_t new_stream(internal::GraphState& state, std::optional<int64_t> seed) {
 }
 
 Attrs seed_attrs(Graph& graph, std::optional<int64_t> seed) {
-  return {{"seed", graph.state().random_seed}, {"seed2", new_stream(graph.state(), seed)}};
+  return {{"seed", Access::state(graph).random_seed},
+          {"seed2", new_stream(Access::state(graph), seed)}};
 }
 
 template <Distribution distribution>
@@ -140,7 +141,7 @@ Value draw(Graph& graph, const OpDef& op, const Operand& shape, const RandomOpti
 
 Value random_uniform(Graph& graph, const Operand& shape, const Operand& minval,
                      const Operand& maxval, RandomOptions options, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   const Value low = minval.graph() ? dense_input("random_uniform", minval)
                                    : graph.constant(minval, options.dtype);
   if (is_float(options.dtype)) {
@@ -156,13 +157,13 @@ Value random_uniform(Graph& graph, const Operand& shape, const Operand& minval,
 
 Value random_normal(Graph& graph, const Operand& shape, const Operand& mean, const Operand& stddev,
                     RandomOptions options, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   return draw(graph, kRandomStandardNormal, shape, options) * stddev + mean;
 }
 
 Value truncated_normal(Graph& graph, const Operand& shape, const Operand& mean,
                        const Operand& stddev, RandomOptions options, SourceLine line) {
-  graph.state().set_line(line);
+  Access::state(graph).set_line(line);
   return draw(graph, kTruncatedNormal, shape, options) * stddev + mean;
 }
 
@@ -175,7 +176,7 @@ Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed
   const std::vector<Value> inputs = dense_inputs("dropout", Operands{x, rate}.matched());
   const Value& dense = inputs[0];
   const Value& chance = inputs[1];
-  internal::blaming("dropout", dense.graph().state().line, [&] {
+  internal::blaming("dropout", Access::state(dense.graph()).line, [&] {
     require_float(dense.dtype());
     chance.shape().with_rank(0, "the rate");
     const Tensor& known = chance.output().type().value;
@@ -190,7 +191,7 @@ Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed
 }
 
 uint64_t internal::random_key(Graph& graph, std::optional<int64_t> seed) {
-  return key_from(graph.state().random_seed, new_stream(graph.state(), seed));
+  return key_from(Access::state(graph).random_seed, new_stream(Access::state(graph), seed));
 }
 
 OpList internal::random_ops() {

@@ -1,5 +1,6 @@
 #include "runnel/ops/state/updates.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/ops/state/variable_state.h"
 #include "runnel/ops/support/add_op.h"
@@ -85,7 +86,7 @@ class UpdateKernel {
       return std::pair(tensor.dtype(), tensor.shape());
     });
 
-    const Device device = context.device().without_interruption();
+    const Device device = Access::without_interruption(context.device());
     Update update = update_;
     for (int i = 0; i < layout_.targets; ++i) update.targets[i] = &states_[i]->write(device);
     for (int i = 0; i < layout_.settings; ++i) {
@@ -151,7 +152,7 @@ Value internal::add_update(UpdateRule rule, const std::vector<Value>& targets,
 
   Operands inputs;
   for (const Value& target : targets) inputs.emplace_back(variable_handle(found->op.name, target));
-  for (const Operand& setting : settings) inputs.push_back(setting.as(targets[0].dtype()));
+  for (const Operand& setting : settings) inputs.push_back(Access::as(setting, targets[0].dtype()));
   const Operands parts =
       gradient.is_slices() ? Operands{gradient.values(), gradient.indices()} : Operands{gradient};
   inputs.insert(inputs.begin() + found->layout.grad, parts.begin(), parts.end());

@@ -74,7 +74,7 @@ Kernel bind_read(const Node& node, Resources& resources) {
 Kernel bind_is_initialized(const Node& node, Resources& resources) {
   return [&state = VariableState::of(node, 0, resources)](KernelContext& context) {
     const std::lock_guard guard(state.mutex);
-    context.output().set_number(state.value.has_value());
+    Access::set_number(context.output(), state.value.has_value());
   };
 }
 
@@ -115,7 +115,7 @@ Kernel bind_update(const Node& node, Resources& resources) {
     require_fit(state.read().shape(), delta.shape());
     Tensor& value = state.write(context.device());
     Tensor table = std::move(value).reshaped({1, delta.size()});
-    kernels::scatter_rows(context.device().without_interruption(), table, 0,
+    kernels::scatter_rows(Access::without_interruption(context.device()), table, 0,
                           delta.reshaped({delta.size()}), how);
     value = std::move(table).reshaped(delta.shape());
   };
@@ -136,8 +136,8 @@ template <Scatter how>
 Kernel bind_scatter(const Node& node, Resources& resources) {
   return [&state = VariableState::of(node, 0, resources)](KernelContext& context) {
     const std::lock_guard guard(state.mutex);
-    kernels::scatter_rows(context.device().without_interruption(), state.write(context.device()),
-                          context.input(1), context.input(2), how);
+    kernels::scatter_rows(Access::without_interruption(context.device()),
+                          state.write(context.device()), context.input(1), context.input(2), how);
   };
 }
 
@@ -178,8 +178,8 @@ const OpDef kIsInitialized = {.name = "VarIsInitializedOp",
 Value write_and_read(const OpDef& op, const Operand& variable, Operands operands) {
   const Output handle = variable_handle(op.name, variable);
   Graph& graph = *handle.node->graph;
-  operands.back() =
-      blaming(op.name, graph.state().line, [&] { return operands.back().as(handle.type().dtype); });
+  operands.back() = blaming(op.name, Access::state(graph).line,
+                            [&] { return Access::as(operands.back(), handle.type().dtype); });
   operands.insert(operands.begin(), handle);
   const ControlDependencies after(graph, {add_op(op, operands)});
   // The write gives this value, so it is no function of the variable's old one.

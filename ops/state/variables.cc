@@ -20,7 +20,8 @@ const VariableRecord* find_record(const GraphState& state, const std::string& na
 }
 
 void require_outside_control_flow(Graph& graph, const std::string& name, const Operand& initial) {
-  for (const Operand& item : initial.items()) require_outside_control_flow(graph, name, item);
+  for (const Operand& item : Access::items(initial))
+    require_outside_control_flow(graph, name, item);
   if (initial.value() && initial.value().output().node->block->parent != nullptr) {
     refuse(
         graph, "variable",
@@ -34,7 +35,7 @@ void require_outside_control_flow(Graph& graph, const std::string& name, const O
 
 // The variable to reuse, or None if a new one is to be made.
 Variable find_reusable(Graph& graph, const std::string& name, const Type* wanted) {
-  const GraphState& state = graph.state();
+  const GraphState& state = Access::state(graph);
   const VariableRecord* record = find_record(state, name);
   if (record == nullptr) {
     if (state.reuse != Reuse::yes) return {};
@@ -71,7 +72,7 @@ std::vector<Variable> list_variables(const GraphState& state, bool local) {
 
 Value group_initializers(Graph& graph, bool local, SourceLine line) {
   std::vector<Value> initializers;
-  for (const VariableRecord& record : graph.state().variables) {
+  for (const VariableRecord& record : Access::state(graph).variables) {
     if (record.initializer != nullptr && internal::is_local(*record.handle) == local) {
       initializers.push_back({Value::Kind::operation, {record.initializer->output()}});
     }
@@ -82,7 +83,7 @@ Value group_initializers(Graph& graph, bool local, SourceLine line) {
 // `wanted` is the variable's type, if that is known before its first value is built.
 Variable make_variable(Graph& graph, const std::string& short_name, const Type* wanted,
                        const std::function<Operand()>& initial_value, bool trainable) {
-  GraphState& state = graph.state();
+  GraphState& state = Access::state(graph);
   if (short_name.empty()) refuse(graph, "variable", "A variable needs a name.");
   const std::string name = state.variable_scope + short_name;
   if (Variable reused = find_reusable(graph, name, wanted)) return reused;
@@ -112,7 +113,7 @@ Variable make_variable(Graph& graph, const std::string& short_name, const Type* 
 
 Variable internal::declare_variable(Graph& graph, const std::string& name, DType dtype,
                                     const Shape& shape, bool trainable) {
-  GraphState& state = graph.state();
+  GraphState& state = Access::state(graph);
   if (!state.variable_by_name.try_emplace(name, state.variables.size()).second) {
     refuse(graph, "variable", to_string("Variable ", name, " already exists."));
   }
@@ -155,10 +156,10 @@ Variable Graph::variable(const std::string& name, const Operand& initial_value,
 
 Variable local_variable(Graph& graph, const std::string& name, const Operand& initial_value,
                         SourceLine line) {
-  const size_t before = graph.state().variables.size();
+  const size_t before = Access::state(graph).variables.size();
   Variable variable = graph.variable(name, initial_value, {.trainable = false}, line);
   Node& handle = *variable.output().node;
-  if (graph.state().variables.size() > before) handle.attrs.emplace_back(kIsLocal, true);
+  if (Access::state(graph).variables.size() > before) handle.attrs.emplace_back(kIsLocal, true);
   if (!internal::is_local(handle)) {
     refuse(graph, "local_variable",
            to_string("Variable ", variable.name(), " cannot be reused, as it is not local."));
@@ -171,7 +172,7 @@ bool internal::is_local(const Node& handle) { return handle.find_attr<bool>(kIsL
 std::vector<Variable> Graph::variables() const { return list_variables(*state_, false); }
 
 std::vector<Variable> local_variables(const Graph& graph) {
-  return list_variables(graph.state(), true);
+  return list_variables(Access::state(graph), true);
 }
 
 std::vector<Variable> Graph::trainable_variables() const {
@@ -189,14 +190,14 @@ Variable::Variable(const Value& value) : Value(value) {
 std::string Variable::name() const { return output().node->attr<std::string>("shared_name"); }
 
 Value Variable::initializer() const {
-  const VariableRecord* record = find_record(graph().state(), name());
+  const VariableRecord* record = find_record(Access::state(graph()), name());
   Node* node = record != nullptr ? record->initializer : nullptr;
   if (node == nullptr) fail("Variable ", name(), " has no initializer. Restore or assign it.");
   return {Kind::operation, {node->output()}};
 }
 
 Value Variable::read_value(SourceLine line) const {
-  GraphState& state = graph().state();
+  GraphState& state = Access::state(graph());
   state.set_line(line);
   return Value(state.add_node(internal::kReadVariable, {output()})->output());
 }

@@ -24,21 +24,22 @@ const char* advice_for(const Value& value) {
 
 Value to_dense(Graph& graph, std::string_view op_name, const Operand& operand) {
   const Value& value = operand.value();
-  if (operand.is_raw()) return value;
+  if (Access::is_raw(operand)) return value;
   if (value && &value.graph() != &graph) {
     refuse(
         graph, op_name,
         to_string(value, " (built at ", value.output().node->line, ") belongs to another Graph."));
   }
   if (!value) {
-    if (operand.items().empty()) return graph.constant(operand);
+    if (Access::items(operand).empty()) return graph.constant(operand);
     Operands items;
-    items.assign(operand.items().begin(), operand.items().end());
+    items.assign(Access::items(operand).begin(), Access::items(operand).end());
     return stack(items);
   }
   if (is_variable(value)) return Variable(value).read_value();
   if (value.is_dense()) return value;
-  if (value.is_slices()) return internal::densify_with_warning(value, op_name, graph.state().line);
+  if (value.is_slices())
+    return internal::densify_with_warning(value, op_name, Access::state(graph).line);
   if (value.kind() == Value::Kind::operation) {
     refuse(graph, op_name,
            to_string(value, " gives no tensor. To run it first, use ControlDependencies."));
@@ -55,7 +56,7 @@ Node* add_node(Graph& graph, const OpDef& op, const Operands& operands, Attrs at
   for (const Operand& operand : operands) {
     inputs.push_back(to_dense(graph, op.name, operand).output());
   }
-  return graph.state().add_node(op, std::move(inputs), std::move(attrs));
+  return Access::state(graph).add_node(op, std::move(inputs), std::move(attrs));
 }
 
 }  // namespace
@@ -91,7 +92,7 @@ Value dense_input(std::string_view op_name, const Operand& operand) {
 }
 
 void refuse(Graph& graph, std::string_view op_name, const std::string& message) {
-  throw Error(absl::InvalidArgumentError(message)).at(op_name, graph.state().line);
+  throw Error(absl::InvalidArgumentError(message)).at(op_name, Access::state(graph).line);
 }
 
 }  // namespace runnel

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runnel/core/access.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/core/resources.h"
 
@@ -89,7 +90,7 @@ Type type_listing(const Shape& sizes, DType dtype, const Shape& shape) {
 Types carry_sizes(const Node& node, Types outputs, int first, int last) {
   if (!std::all_of(outputs.begin(), outputs.end(), could_list_sizes)) return outputs;
   std::vector<Tensor> slots(outputs.size());
-  std::vector<KernelContext::Input> inputs;
+  std::vector<Access::Input> inputs;
   for (int i = 0; i < node.input_count(); ++i) {
     const Type& input = node.input(i);
     inputs.push_back({static_cast<int>(slots.size()), false});
@@ -103,9 +104,9 @@ Types carry_sizes(const Node& node, Types outputs, int first, int last) {
     }
   }
   try {
-    Resources resources(throw_warning);
+    Resources resources = Access::resources(throw_warning);
     const Device device;
-    KernelContext context(device, slots.data(), inputs, 0);
+    KernelContext context = Access::context(device, slots.data(), inputs, 0);
     bind_kernel(node, resources)(context);
   } catch (const Error&) {
     return outputs;  // It is an error only if a run reaches the node.

@@ -25,7 +25,7 @@ std::string fix(const Value& slices) {
   const Value::Origin& origin = slices.origin();
   if (origin.gather == nullptr) return "\n  Fix: call densify to accept the cost.";
   const bool left_loop = origin.left != nullptr && origin.left->op->name == "While";
-  const Node* consumer = slices.graph().state().gradient_of;
+  const Node* consumer = Access::state(slices.graph()).gradient_of;
   return to_string(
       "\n  Fix: ",
       left_loop ? "if the loop reads most rows, unstack them into a TensorArray and read that. "
@@ -59,12 +59,12 @@ bool is_worth_a_warning(const Value& slices) {
 Value densify_with_warning(const Value& slices, std::string_view consumer, SourceLine line) {
   const auto warn = [&](Warning::Kind kind, const std::string& size, const std::string& details) {
     const Node* gather = slices.origin().gather;
-    slices.graph().state().warnings.report(
-        {kind,
-         to_string("Converting sparse IndexedSlices to a dense Tensor ", size,
-                   ". This may consume a large amount of memory.", cause(slices, consumer, line),
-                   details, fix(slices)),
-         gather != nullptr ? gather->line : line});
+    Access::state(slices.graph())
+        .warnings.report({kind,
+                          to_string("Converting sparse IndexedSlices to a dense Tensor ", size,
+                                    ". This may consume a large amount of memory.",
+                                    cause(slices, consumer, line), details, fix(slices)),
+                          gather != nullptr ? gather->line : line});
   };
   if (!has_constant_shape(slices)) {
     warn(Warning::Kind::dense_gradient_of_unknown_shape, "of unknown shape",

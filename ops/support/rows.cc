@@ -129,7 +129,8 @@ Value Rows::of(Output value, const Value& ids, int depth) {
   const Node& node = *value.node;
   const std::pair key(value, ids.output());
   const auto found = built_.find(key);
-  if (found != built_.end() && found->second.node->block->encloses(node.graph->state().block)) {
+  if (found != built_.end() &&
+      found->second.node->block->encloses(Access::state(*node.graph).block)) {
     return Value(found->second);
   }
   const Output rows =
@@ -150,7 +151,7 @@ Node& Rows::copy(const Node& node, const Value& ids, const std::function<Value(i
     const Value sizes(node.inputs[1]);
     inputs[1] = concat({shape(ids, sizes.dtype()), subscript(sizes, {Range{1}})}, 0).output();
   }
-  return *node.graph->state().add_node(*node.op, std::move(inputs), node.attrs);
+  return *Access::state(*node.graph).add_node(*node.op, std::move(inputs), node.attrs);
 }
 
 }  // namespace runnel::internal

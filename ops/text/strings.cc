@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/numbers.h"
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
@@ -125,11 +126,11 @@ class CsvDecoder {
              ".");
       }
       if (records.rank() == 0 && fallback.dtype() != string) {
-        c.output(column).become_number(fallback.dtype());
+        Access::become_number(c.output(column), fallback.dtype());
       } else {
         c.output(column) = c.device().allocate(fallback.dtype(), records.shape());
-        c.device().require_room_for_text(text_bytes(fallback) *
-                                         static_cast<double>(records.size()));
+        Access::require_room_for_text(c.device(),
+                                      text_bytes(fallback) * static_cast<double>(records.size()));
       }
     }
     for (int64_t i = 0; i < records.size(); ++i) decode(c, i);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "runnel/core/access.h"
 #include "runnel/core/op.h"
 #include "runnel/kernels/dense/elementwise.h"
 
@@ -43,7 +44,7 @@ struct Chain {
     const Node* node = nullptr;
     RowRole role = RowRole::map;
     kernels::RowFunction function = nullptr;
-    std::vector<KernelContext::Input> inputs;
+    std::vector<Access::Input> inputs;
     std::vector<int> operands;  // The inputs that hold rows.
     int axis = 0;               // Which input that is, for a split or a concat.
     int first_result = 0;

@@ -1,6 +1,7 @@
 #include "runnel/runtime/fusion/fused_op.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/core/held.h"
@@ -18,11 +19,12 @@ constexpr int64_t kMostScratchOnStack = 16 << 10;
 void run_one_by_one(const Chain& chain, const std::vector<Kernel>& kernels,
                     KernelContext& context) {
   std::vector<Tensor, Pooled<Tensor>> values(chain.dtypes.size(),
-                                             Pooled<Tensor>(context.device().allocator()));
+                                             Pooled<Tensor>(Access::allocator(context.device())));
   for (int i = 0; i < std::ssize(chain.inputs); ++i) values[i] = context.take(i);
   for (size_t i = 0; i < kernels.size(); ++i) {
     const Chain::Link& link = chain.links[i];
-    KernelContext inner(context.device(), values.data(), link.inputs, link.first_result);
+    KernelContext inner =
+        Access::context(context.device(), values.data(), link.inputs, link.first_result);
     try {
       kernels[i](inner);
     } catch (const Error& error) {
@@ -171,11 +173,11 @@ void fuse_groups(Graph& program, const std::vector<std::vector<Node*>>& groups) 
     const auto found = ending_at.find(&node);
     if (found == ending_at.end()) return;
     const std::vector<Output> outputs = outputs_of(*found->second, uses);
-    Node* fused = add_fused(program.state(), *found->second, outputs);
+    Node* fused = add_fused(Access::state(program), *found->second, outputs);
     for (int i = 0; i < std::ssize(outputs); ++i) rewriter.replace(outputs[i], fused->output(i));
   });
   const auto is_gone = [&](const Node* node) { return members.contains(node); };
-  for (Block& block : program.state().blocks) {
+  for (Block& block : Access::state(program).blocks) {
     block.hoisted -= static_cast<int>(
         std::count_if(block.nodes.begin(), block.nodes.begin() + block.hoisted, is_gone));
     std::erase_if(block.nodes, is_gone);

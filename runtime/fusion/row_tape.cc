@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "runnel/core/access.h"
 #include "runnel/runtime/fusion/chain.h"
 
 namespace runnel::internal {
@@ -46,7 +47,7 @@ void RowTape::play(const Device& device) {
   const int parts = part_count(rows_);
   const int64_t stride = (scratch_bytes_ / kScratchGap + 2) * kScratchGap;
   if (scratch_.size() < parts * stride) scratch_ = device.allocate(uint8, {parts * stride});
-  const Device alone = device.without_threads();
+  const Device alone = Access::without_threads(device);
   device.parallel_for(parts, rows_ / parts * cost_of_row_, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
       const Part part = {static_cast<int>(i), rows_ * i / parts, rows_ * (i + 1) / parts,

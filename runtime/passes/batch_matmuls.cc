@@ -2,6 +2,7 @@
 // for the previous step. So it is computed for a run of steps in one large product.
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/steps_ahead.h"
@@ -96,7 +97,7 @@ std::vector<Value> split_weight(Graph& program, Output weight, int64_t width) {
 
 // Returns what takes the place of the product's result.
 Output batch(Node& product, const Match& match, Output ahead) {
-  GraphState& state = product.graph->state();
+  GraphState& state = Access::state(*product.graph);
   const auto multiply = [&](Output a, Output b) {
     Node* node = state.add_node(kMatMul, {a, b}, product.attrs);
     node->name = product.name;
@@ -129,7 +130,7 @@ const OpDef kBatchedMatMul = {
     }};
 
 bool batch_matmuls(Graph& program) {
-  GraphState& state = program.state();
+  GraphState& state = Access::state(program);
   absl::flat_hash_map<const Node*, std::pair<Match, Output>> matches;
   for (Block& body : state.blocks) {
     if (body.owner == nullptr || body.owner->op != &kWhile || &body != body.owner->blocks[1]) {

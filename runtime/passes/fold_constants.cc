@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic_ops.h"
@@ -16,7 +17,7 @@ constexpr int64_t kMostNewElements = 16384;
 // fit is left to the runs, which have their own limits.
 int64_t budget_for(const Graph& program) {
   int64_t bytes = int64_t{64} << 20;
-  for (const Node& node : program.state().nodes) {
+  for (const Node& node : Access::state(program).nodes) {
     if (node.op == &kConst) bytes += 4 * static_cast<int64_t>(node.outputs[0].value.byte_size());
   }
   return bytes;
@@ -57,7 +58,7 @@ std::optional<std::vector<Tensor>> known_outputs(const Node& node, const Device&
 bool fold_constants(Graph& program) {
   const Allocator::Handle allocator = Allocator::create();
   allocator->begin_run(budget_for(program));
-  const Device device(allocator.get(), nullptr);
+  const Device device = Access::device(allocator.get(), nullptr);
   Rewriter rewriter(program);
   rewriter.walk([&](Node& node) {
     // What a node waits for still has to run.

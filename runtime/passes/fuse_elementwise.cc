@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "absl/container/flat_hash_set.h"
+#include "runnel/core/access.h"
 #include "runnel/runtime/fusion/fused_op.h"
 #include "runnel/runtime/passes/passes.h"
 
@@ -102,7 +103,7 @@ bool is_worth_fusing(const Group& group) {
 
 void fuse_elementwise(Graph& program) {
   Grouper grouper;
-  for (Block& block : program.state().blocks) {
+  for (Block& block : Access::state(program).blocks) {
     measure_early(block);
     for (int i = 0; i < std::ssize(block.nodes); ++i) {
       if (i == 0 || i == block.hoisted) grouper.close_all();

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/passes/passes.h"
 
@@ -59,7 +60,7 @@ bool hoist(Node& loop) {
 // Inner loops come first, so what leaves one can be hoisted in the next.
 bool hoist_invariants(Graph& program) {
   bool has_moved = false;
-  for (Node& node : program.state().nodes) {
+  for (Node& node : Access::state(program).nodes) {
     if (node.op == &kWhile) has_moved |= hoist(node);
   }
   return has_moved;

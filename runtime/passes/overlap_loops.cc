@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/plan.h"
 
@@ -51,7 +52,7 @@ class Scheduler {
 }  // namespace
 
 void overlap_loops(Graph& program) {
-  std::vector<Node*>& nodes = program.state().root->nodes;
+  std::vector<Node*>& nodes = Access::state(program).root->nodes;
   Scheduler scheduler;
   for (Node* node : nodes) scheduler.add(node);
   nodes = scheduler.finish();

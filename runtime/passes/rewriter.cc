@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 
 namespace runnel::internal {
 
@@ -40,7 +41,7 @@ void Rewriter::update(Output& value) const {
 
 absl::flat_hash_map<Output, int> count_uses(const Graph& program) {
   absl::flat_hash_map<Output, int> uses;
-  for (const Block& block : program.state().blocks) {
+  for (const Block& block : Access::state(program).blocks) {
     for (const Node* node : block.nodes) {
       for (int i = 0; i < own_input_count(*node); ++i) ++uses[node->inputs[i]];
     }

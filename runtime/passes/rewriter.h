@@ -9,7 +9,7 @@ namespace runnel::internal {
 /// Walks a program in running order, and lets a pass replace values as it goes.
 class Rewriter {
  public:
-  explicit Rewriter(Graph& program) : state_(program.state()) {}
+  explicit Rewriter(Graph& program) : state_(Access::state(program)) {}
 
   /// Calls `visit` on each node, an owner after the nodes inside it, with its inputs already
   /// replaced. Nodes that `visit` builds come just before the node, and have its line.

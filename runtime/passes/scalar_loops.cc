@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/math/elementwise_op.h"
@@ -81,7 +82,8 @@ class RegisterProgram {
     execute(context.device(), registers);
     for (int i = 0; i < std::ssize(outputs_); ++i) {
       const auto [number, dtype] = outputs_[i];
-      std::memcpy(context.output(i).become_number(dtype), registers[number].bytes, size_of(dtype));
+      std::memcpy(Access::become_number(context.output(i), dtype), registers[number].bytes,
+                  size_of(dtype));
     }
   }
 
@@ -112,7 +114,7 @@ class RegisterProgram {
       const std::byte* condition;
       const Bound* otherwise;
     };
-    std::vector<Bound, Pooled<Bound>> bound(code_.size(), Pooled<Bound>(device.allocator()));
+    std::vector<Bound, Pooled<Bound>> bound(code_.size(), Pooled<Bound>(Access::allocator(device)));
     const auto at = [&](uint8_t number) { return registers[number].bytes; };
     for (size_t i = 0; i < code_.size(); ++i) {
       const Instruction& from = code_[i];
@@ -302,6 +304,8 @@ void convert_loops(Block& block, const Uses& uses) {
 
 }  // namespace
 
-void scalar_loops(Graph& program) { convert_loops(*program.state().root, count_uses(program)); }
+void scalar_loops(Graph& program) {
+  convert_loops(*Access::state(program).root, count_uses(program));
+}
 
 }  // namespace runnel::internal

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
@@ -39,7 +40,7 @@ class Demands {
  public:
   Demands(Graph& program, Rows& rows) {
     absl::flat_hash_map<Output, int> uses = count_uses(program);
-    std::deque<Node>& nodes = program.state().nodes;
+    std::deque<Node>& nodes = Access::state(program).nodes;
     for (size_t id = nodes.size(); id-- > 0;) {
       Node* node = &nodes[id];
       if (gathers_rows(*node)) {

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/array.h"
@@ -29,7 +30,7 @@ RowTape& tape_of(const KernelContext& context) {
 }
 
 void start_tape(KernelContext& context) {
-  context.output() = make_held<RowTape>(context.device(), context.device().allocator());
+  context.output() = make_held<RowTape>(context.device(), Access::allocator(context.device()));
 }
 
 void play_tape(KernelContext& context) { tape_of(context).play(context.device()); }
@@ -163,7 +164,7 @@ void give_tape(const std::vector<Node*>& nodes, Output tape) {
 void split_batches(Graph& program) {
   absl::flat_hash_set<const Node*> taped_loops;
   std::vector<std::vector<Node*>> chains_of_one;
-  for (const Node* loop : lone_loops(*program.state().root)) {
+  for (const Node* loop : lone_loops(*Access::state(program).root)) {
     for (Node* node : nodes_on_tape(*loop)) {
       taped_loops.insert(loop);
       if (is_fusable(*node)) chains_of_one.push_back({node});
@@ -175,7 +176,7 @@ void split_batches(Graph& program) {
   Rewriter rewriter(program);
   rewriter.walk([&](Node& node) {
     if (!taped_loops.contains(&node)) return;
-    const Output tape = program.state().add_node(kStartTape, {})->output();
+    const Output tape = Access::state(program).add_node(kStartTape, {})->output();
     give_tape(nodes_on_tape(node), tape);  // Found again, as fusing has replaced some of them.
     rewriter.add_after(kPlayTape, {tape});
   });

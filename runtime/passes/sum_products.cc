@@ -2,6 +2,7 @@
 // sums of rows, as a bias's does, becomes a ProductSum.
 #include "absl/container/flat_hash_set.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/product_sum.h"
 #include "runnel/ops/array/basic_ops.h"
@@ -33,7 +34,7 @@ const OpDef kEndSum = {.name = "EndProductSum", .compute = [](KernelContext& con
 class Summer {
  public:
   explicit Summer(Graph& program)
-      : state_(program.state()), rewriter_(program), uses_(count_uses(program)) {
+      : state_(Access::state(program)), rewriter_(program), uses_(count_uses(program)) {
     for (const Node& node : state_.nodes) {
       waited_for_.insert(node.control_inputs.begin(), node.control_inputs.end());
     }
@@ -135,7 +136,7 @@ void add_product(KernelContext& context) {
 const OpDef kAddProduct = {.name = "MatMul", .compute = add_product};
 
 bool sum_products(Graph& program) {
-  return program.state().blocks.size() > 1 && Summer(program).run();
+  return Access::state(program).blocks.size() > 1 && Summer(program).run();
 }
 
 }  // namespace runnel::internal

@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/core/access.h"
 #include "runnel/kernels/dense/matmul.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/math/matmul_ops.h"
@@ -36,7 +37,7 @@ bool is_addition(const Node& node) {
 
 class Tuner {
  public:
-  explicit Tuner(Graph& program) : state_(program.state()), uses_(count_uses(program)) {
+  explicit Tuner(Graph& program) : state_(Access::state(program)), uses_(count_uses(program)) {
     for (const Block& block : state_.blocks) {
       hoisted_.insert(block.nodes.begin(), block.nodes.begin() + block.hoisted);
     }

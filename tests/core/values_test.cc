@@ -2,6 +2,7 @@
 #include <atomic>
 #include <numeric>
 
+#include "runnel/core/access.h"
 #include "runnel/core/device.h"
 #include "runnel/core/thread_pool.h"
 #include "tests/testing.h"
@@ -76,7 +77,7 @@ TEST(Data, BecomesDenseAndChecksItself) {
 
 TEST(Device, CoversEveryItemOnceAndReportsTheFirstError) {
   internal::ThreadPool threads(3);
-  const Device device(nullptr, &threads);
+  const Device device = Access::device(nullptr, &threads);
   std::vector<std::atomic<int>> visits(1000);
   device.parallel_for(10, 1 << 20, [&](int64_t outer, int64_t /*end*/) {
     device.parallel_for(100, 1 << 12, [&](int64_t first, int64_t last) {

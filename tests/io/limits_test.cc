@@ -192,7 +192,7 @@ TEST_F(Limits, ALoadedLoopIsNotBuiltAgainForEachVariable) {
   }
   add("y", "Exit", "input: 's0'");
   const Model model = Model::load(write("loop.pbtxt", text)).value();
-  EXPECT_LT(model.graph().state().nodes.size(), kCount * kCount / 2);
+  EXPECT_LT(Access::state(model.graph()).nodes.size(), kCount * kCount / 2);
   EXPECT_EQ(run(model.tensor("y").value()), Tensor(7.f));
 }
 

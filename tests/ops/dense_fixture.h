@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "runnel/core/access.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 
@@ -26,8 +27,8 @@ inline Tensor doubles(const Shape& shape, int seed = 1) {
 class DenseTest : public ::testing::Test {
  protected:
   /// A placeholder of unknown sizes, so that the kernels' own checks and arithmetic are what runs.
-  Value fed(const Operand& content) { return in.add(content.tensor()); }
-  Value unranked(const Operand& content) { return in.add(content.tensor(), Shape::any()); }
+  Value fed(const Operand& content) { return in.add(Access::tensor(content)); }
+  Value unranked(const Operand& content) { return in.add(Access::tensor(content), Shape::any()); }
   Tensor value_of(const Value& y) { return run(y, in.feeds); }
 
   /// Literals take the result's dtype. Also checks what was inferred of its shape.
@@ -36,7 +37,7 @@ class DenseTest : public ::testing::Test {
     if (!actual.shape().refines(y.shape())) {
       return ::testing::AssertionFailure() << y << " gave " << actual;
     }
-    return is_near(actual, expected.as(actual.dtype()).tensor(), tolerance);
+    return is_near(actual, Access::tensor(Access::as(expected, actual.dtype())), tolerance);
   }
 
   AssertionResult fails(const Value& y, const Texts& parts) {

@@ -1,6 +1,7 @@
 // What the passes make of a graph, as text.
 #pragma once
 
+#include "runnel/core/access.h"
 #include "runnel/runtime/exchange.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/plan.h"
@@ -27,7 +28,7 @@ inline std::string outline(const Block& block) {
 inline std::string outline(const Graph& graph, const internal::Request& request,
                            const Passes& passes) {
   return outline(
-      *internal::optimize(internal::extract_program(graph, request), passes)->state().root);
+      *Access::state(*internal::optimize(internal::extract_program(graph, request), passes)).root);
 }
 
 inline std::string outline(const Values& fetches, const std::vector<Feed>& feeds,

@@ -1,6 +1,7 @@
 // `run_all` compares each result with that of the unoptimised graph.
 #include <random>
 
+#include "runnel/core/access.h"
 #include "runnel/runnel.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/program.h"
@@ -19,7 +20,7 @@ std::vector<int> depths_of(std::string_view op, const Value& fetch, const Inputs
   const std::unique_ptr<Graph> program =
       internal::optimize(internal::extract_program(in.graph, request), {.fuse_elementwise = false});
   std::vector<int> depths;
-  for (const Node& node : program->state().nodes) {
+  for (const Node& node : Access::state(*program).nodes) {
     if (node.op->name != op) continue;
     int& depth = depths.emplace_back(0);
     for (const Node* owner = node.block->owner; owner != nullptr; owner = owner->block->owner)

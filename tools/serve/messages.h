@@ -13,11 +13,7 @@ namespace runnel::tools {
 /// What `action` returns, or the status of whatever it throws: no request or model ends the server.
 template <class Result, class Action>
 absl::StatusOr<Result> guarded(Action&& action) {
-  try {
-    return internal::catching<absl::StatusOr<Result>>(action);
-  } catch (const std::exception& error) {
-    return absl::InternalError(error.what());
-  }
+  return internal::catching<absl::StatusOr<Result>>(action, absl::StatusCode::kInternal);
 }
 
 /// Writes one line to standard error, with its control characters escaped. Any thread may call it.

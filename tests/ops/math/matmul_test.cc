@@ -1,4 +1,5 @@
 #include "runnel/ops/math/matmul.h"
+#include "runnel/core/access.h"
 
 #include <limits>
 
@@ -41,7 +42,7 @@ Tensor plain_product(const Tensor& a, const Tensor& b, Transposes transposes) {
 void check_size(DType dtype, int64_t rows, int64_t depth, int64_t columns, Transposes transposes) {
   SCOPED_TRACE(to_string(dtype, " ", Shape{rows, depth, columns}, transposes.a, transposes.b));
   static internal::ThreadPool pool(3);
-  const Device threaded(nullptr, &pool);
+  const Device threaded = Access::device(nullptr, &pool);
   const Tensor a = random_tensor(dtype, transposes.a ? Shape{depth, rows} : Shape{rows, depth}, 1);
   const Tensor b =
       random_tensor(dtype, transposes.b ? Shape{columns, depth} : Shape{depth, columns}, 2);
