@@ -37,7 +37,8 @@ target_precompile_headers(runnel PRIVATE
 function(runnel_layer target)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME layer)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${RUNNEL_INCLUDE_DIR}/runnel/${layer} SYMBOLIC)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+  list(FILTER sources EXCLUDE REGEX "^simd/")  # See kernels/CMakeLists.txt.
   target_sources(${target} PRIVATE ${sources})
   if(RUNNEL_INSTALL)
     install(FILES ${ARGN} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/runnel/${layer})

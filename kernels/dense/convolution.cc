@@ -2,8 +2,9 @@
 // patches are made a tile at a time, so that they stay in the cache.
 #include "runnel/kernels/dense/convolution.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
-#include "runnel/kernels/simd/gemm.h"
+#include "runnel/kernels/dense/gemm.h"
 
 namespace runnel::kernels {
 namespace {
@@ -79,7 +80,7 @@ struct Patches {
 
 // Where there are enough tasks for the threads, each does its products alone.
 Device device_for_task(const Device& device, int64_t tasks) {
-  return tasks >= 8 ? device.without_threads() : device;
+  return tasks >= 8 ? Access::without_threads(device) : device;
 }
 
 template <class T>

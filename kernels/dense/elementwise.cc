@@ -66,9 +66,9 @@ RowFunction add_row(DType dtype) {
   return dispatch_number(dtype, []<class T>() -> RowFunction {
     if constexpr (std::is_integral_v<T>) {
       using Wrapping = std::make_unsigned_t<T>;
-      return map_row<std::plus<>, Wrapping, Wrapping, Wrapping>;
+      return row_function<std::plus<>, Wrapping, Wrapping, Wrapping>();
     } else {
-      return map_row<std::plus<>, T, T, T>;
+      return row_function<std::plus<>, T, T, T>();
     }
   });
 }

@@ -2,7 +2,7 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/kernels/dense/broadcast.h"
-#include "runnel/kernels/simd/gemm.h"
+#include "runnel/kernels/dense/gemm.h"
 
 namespace runnel::kernels {
 namespace {

@@ -1,5 +1,9 @@
-// The one place that includes Eigen. Only sources that need its SIMD arithmetic include this, as it
-// is slow to compile.
+// The one place that includes Eigen, for the sources in this folder.
+//
+// Those are compiled once for each level, and the linker keeps just one copy of an inline function.
+// So they work on plain pointers and include nothing from core/, their own functions are in an
+// unnamed namespace or in the level's, and from the standard library they use only what is small
+// enough to be inlined. A test checks that their objects define nothing that could be shared.
 #pragma once
 
 // GCC 12 takes the deliberately undefined vectors in its own AVX-512 intrinsics for mistakes.
@@ -20,7 +24,17 @@
 #include <cstdint>
 #include <cstring>
 
+#include "runnel/kernels/levels.h"
+
+#ifndef RUNNEL_SIMD_LEVEL
+#define RUNNEL_SIMD_LEVEL baseline
+#endif
+
 namespace runnel::kernels {
+inline namespace RUNNEL_SIMD_LEVEL {
+
+/// The level that this source is being compiled for. RUNNEL_ARCH may allow it wider registers.
+inline constexpr SimdLevel kLevel = SimdLevel::RUNNEL_SIMD_LEVEL;
 
 // GCC remarks that a register type's aliasing attribute is lost in a template argument.
 #pragma GCC diagnostic ignored "-Wignored-attributes"
@@ -105,4 +119,5 @@ void map_lanes(const T* in, T* out, int64_t count, Function function) {
   }
 }
 
+}  // namespace RUNNEL_SIMD_LEVEL
 }  // namespace runnel::kernels

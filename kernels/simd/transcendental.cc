@@ -57,23 +57,28 @@ Floats logistic(const Floats& lanes) {
   return result;
 }
 
-}  // namespace
-
 // Eigen 3.4 clamps the argument, so the smallest results are denormal, which a run flushes to 0.
-void exp_row(const std::byte* const* operands, std::byte* result, int64_t count) {
+void exp_of_row(const std::byte* const* operands, std::byte* result, int64_t count) {
   map_floats(operands, result, count, [](const Floats& x) -> Floats { return exponential(x); });
 }
 
-void log_row(const std::byte* const* operands, std::byte* result, int64_t count) {
+void log_of_row(const std::byte* const* operands, std::byte* result, int64_t count) {
   map_floats(operands, result, count, [](const Floats& x) -> Floats { return x.log(); });
 }
 
-void tanh_row(const std::byte* const* operands, std::byte* result, int64_t count) {
+void tanh_of_row(const std::byte* const* operands, std::byte* result, int64_t count) {
   map_floats(operands, result, count, [](const Floats& x) -> Floats { return x.tanh(); });
 }
 
-void sigmoid_row(const std::byte* const* operands, std::byte* result, int64_t count) {
+void sigmoid_of_row(const std::byte* const* operands, std::byte* result, int64_t count) {
   map_floats(operands, result, count, [](const Floats& x) -> Floats { return logistic(x); });
+}
+
+}  // namespace
+
+template <>
+FloatRows kernels_at<kLevel>() {
+  return {.exp = exp_of_row, .log = log_of_row, .tanh = tanh_of_row, .sigmoid = sigmoid_of_row};
 }
 
 }  // namespace runnel::kernels

@@ -1,14 +1,16 @@
-// Vectorised functions of float32 rows, each a `RowFunction` of one operand.
+// Vectorised functions of float32 rows.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "runnel/kernels/dense/row_function.h"
 
 namespace runnel::kernels {
 
-void exp_row(const std::byte* const* operands, std::byte* result, int64_t count);
-void log_row(const std::byte* const* operands, std::byte* result, int64_t count);
-void tanh_row(const std::byte* const* operands, std::byte* result, int64_t count);
-void sigmoid_row(const std::byte* const* operands, std::byte* result, int64_t count);
+struct FloatRows {
+  RowFunction exp, log, tanh, sigmoid;
+};
+
+inline void exp_row(const std::byte* const* operands, std::byte* result, int64_t count) {
+  simd_kernels<FloatRows>().exp(operands, result, count);
+}
 
 }  // namespace runnel::kernels

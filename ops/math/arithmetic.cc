@@ -1,6 +1,7 @@
 // Elementwise arithmetic, on floats and mostly on integers too.
 #include <cmath>
 
+#include "runnel/core/access.h"
 #include "runnel/kernels/dense/combine.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/shapes.h"
@@ -33,10 +34,16 @@ bool is_negative(T x) {
   return false;
 }
 
+// These are out of line, as a loop is copied for each level with all that it can inline.
+[[noreturn, gnu::noinline]] void refuse_zero_divisor() { fail("Integer division by zero."); }
+[[noreturn, gnu::noinline]] void refuse_negative_power() {
+  fail("Integers to negative integer powers are not allowed.");
+}
+
 // Whether the divisor is -1, by which the processor cannot divide the lowest integer.
 template <class T>
 bool check_divisor(T y) {
-  if (y == 0) fail("Integer division by zero.");
+  if (y == 0) refuse_zero_divisor();
   return is_negative(y) && negated(y) == 1;
 }
 
@@ -64,7 +71,7 @@ T quotient_of(T x, T y) {
 template <class T>
 T power_of(T base, T exponent) {
   if constexpr (std::is_integral_v<T>) {
-    if (is_negative(exponent)) fail("Integers to negative integer powers are not allowed.");
+    if (is_negative(exponent)) refuse_negative_power();
     uint64_t power = 1;
     for (auto factor = static_cast<uint64_t>(base); exponent != 0; exponent /= 2) {
       if (exponent % 2 != 0) power *= factor;
@@ -205,7 +212,7 @@ Value add(const Operand& x, const Operand& y) { return add_binary(internal::kAdd
 Value subtract(const Operand& x, const Operand& y) { return add_binary(internal::kSub, x, y); }
 Value multiply(const Operand& x, const Operand& y) { return add_binary(internal::kMul, x, y); }
 Value divide(const Operand& x, const Operand& y) {
-  const Operand& typed = x.is_literal() ? y : x;
+  const Operand& typed = Access::is_literal(x) ? y : x;
   if (typed.graph() != nullptr && is_index(typed.dtype())) {
     refuse(
         *typed.graph(), "divide",

@@ -43,9 +43,9 @@ template <int arity, class Function, class T>
 kernels::RowKernel row_kernel(DType dtype) {
   const auto make = [dtype]<class... Operands>() -> kernels::RowKernel {
     if constexpr (std::is_same_v<std::invoke_result_t<Function, Operands...>, bool>) {
-      return {kernels::map_row<Function, uint8_t, Operands...>, boolean};
+      return {kernels::row_function<Function, uint8_t, Operands...>(), boolean};
     } else {
-      return {kernels::map_row<Function, T, Operands...>, dtype};
+      return {kernels::row_function<Function, T, Operands...>(), dtype};
     }
   };
   if constexpr (arity == 1) {

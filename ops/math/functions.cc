@@ -11,6 +11,7 @@ namespace runnel {
 namespace internal {
 namespace {
 
+using kernels::FloatRows;
 using In = const Value&;
 
 // The gradient rule of a function, from its term given (grad, x, result).
@@ -20,13 +21,14 @@ void by_term(Backward& backward) {
 }
 
 // A function whose float32 loop is written by hand.
-template <kernels::RowFunction float_row, class Function>
+template <kernels::RowFunction FloatRows::*float_row, class Function>
 constexpr ElementwiseOp vectorised(std::string_view name, Function /*function*/,
                                    void (*gradient)(Backward&)) {
   const auto select = [](const Node& node) -> kernels::RowKernel {
     require_float(node.input(0).dtype);
-    if (node.input(0).dtype == float32) return {float_row, float32};
-    return {kernels::map_row<Function, double, double>, float64};
+    if (node.input(0).dtype == float32)
+      return {kernels::simd_kernels<FloatRows>().*float_row, float32};
+    return {kernels::scalar_row<Function, double, double>, float64};
   };
   return elementwise_op(name, select, gradient);
 }
@@ -83,9 +85,9 @@ constexpr ElementwiseOp kSqrt = unary<Takes::floats>(
     "Sqrt", [](auto x) { return std::sqrt(x); }, by_term<of_sqrt>);
 constexpr ElementwiseOp kRsqrt = unary<Takes::floats>(
     "Rsqrt", [](auto x) { return 1 / std::sqrt(x); }, by_term<of_rsqrt>);
-constexpr ElementwiseOp kExp = vectorised<kernels::exp_row>(
+constexpr ElementwiseOp kExp = vectorised<&FloatRows::exp>(
     "Exp", [](double x) { return std::exp(x); }, by_term<of_exp>);
-constexpr ElementwiseOp kLog = vectorised<kernels::log_row>(
+constexpr ElementwiseOp kLog = vectorised<&FloatRows::log>(
     "Log", [](double x) { return std::log(x); }, by_term<of_log>);
 constexpr ElementwiseOp kLog1p = unary<Takes::floats>(
     "Log1p", [](auto x) { return std::log1p(x); }, by_term<of_log1p>);
@@ -101,9 +103,9 @@ constexpr ElementwiseOp kCeil = unary<Takes::floats>("Ceil", [](auto x) { return
 constexpr ElementwiseOp kRound =
     unary<Takes::floats>("Round", [](auto x) { return std::nearbyint(x); });
 
-constexpr ElementwiseOp kTanh = vectorised<kernels::tanh_row>(
+constexpr ElementwiseOp kTanh = vectorised<&FloatRows::tanh>(
     "Tanh", [](double x) { return std::tanh(x); }, by_term<of_tanh>);
-constexpr ElementwiseOp kSigmoid = vectorised<kernels::sigmoid_row>(
+constexpr ElementwiseOp kSigmoid = vectorised<&FloatRows::sigmoid>(
     "Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, by_term<of_sigmoid>);
 constexpr ElementwiseOp kRelu = unary<Takes::numbers>(
     "Relu", [](auto x) { return x <= 0 ? 0 : x; }, by_term<of_relu>);
