@@ -1,62 +1,53 @@
 #include "runnel/core/allocator.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <bit>
+#include <chrono>
 #include <cstdlib>
-#include <limits>
 #include <mutex>
 #include <new>
+#include <thread>
 
-#include "absl/base/config.h"
 #include "runnel/core/error.h"
-
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
-#endif
+#include "runnel/core/heap.h"
+#include "runnel/core/machine.h"
+#include "runnel/core/poison.h"
 
 namespace runnel::internal {
 namespace {
 
-constexpr size_t kLine = sizeof(Buffer);
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kMaxBytes = size_t{1} << 39;
-constexpr int64_t kRunsBetweenTrims = 1024;
+// A heap remembers three periods, so memory goes back six to eight seconds after its last use.
+constexpr std::chrono::seconds kPeriod(2);
+// Less than this, in all heaps together, is not worth a thread.
+constexpr size_t kLeastWatched = size_t{16} << 20;
 
-struct Fit {
-  size_t index;
-  size_t capacity;
-};
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+constexpr size_t kRedZone = sizeof(Buffer);  // Poisoned, between a block and the next one's header.
+#else
+constexpr size_t kRedZone = 0;
+#endif
 
-// Four classes for each power of two, so a block wastes at most a fifth of itself.
-Fit size_class_of(size_t bytes) {
-  const size_t last_line = (std::max<size_t>(bytes, 1) - 1) / kLine;
-  const int shift = std::max(static_cast<int>(std::bit_width(last_line)) - 3, 0);
-  const size_t step = last_line >> shift;
-  return {static_cast<size_t>(shift) * 4 + step, ((step + 1) << shift) * kLine};
+[[noreturn]] void refuse(size_t bytes) {
+  fail_with(absl::StatusCode::kResourceExhausted, "Out of memory: cannot allocate ", bytes,
+            " bytes.");
 }
 
-int64_t machine_bytes() {
-  static const int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return bytes;
-}
-
-void* system_block(size_t bytes) {
+void* malloc_block(size_t bytes) {
+  if (bytes > static_cast<size_t>(available_bytes())) refuse(bytes);
   const size_t total = sizeof(Buffer) + bytes;
   const bool huge = total >= 2 * kHugePage;
+  const size_t alignment = huge ? kHugePage : alignof(Buffer);
   void* block = nullptr;
-  if (bytes > static_cast<size_t>(machine_bytes()) ||
-      posix_memalign(&block, huge ? kHugePage : kLine, total) != 0) {
-    fail_with(absl::StatusCode::kResourceExhausted, "Out of memory: cannot allocate ", bytes,
-              " bytes.");
+  if (posix_memalign(&block, alignment, total) != 0) {
+    Allocator::shrink_all();
+    if (posix_memalign(&block, alignment, total) != 0) refuse(bytes);
   }
 #ifdef MADV_HUGEPAGE
-  // Random rows of a large table would otherwise miss the TLB on every read.
   if (huge) madvise(block, total, MADV_HUGEPAGE);
 #endif
   return block;
@@ -64,9 +55,92 @@ void* system_block(size_t bytes) {
 
 }  // namespace
 
+// Every allocator of the process. None is ever destroyed, as its blocks may outlive its handle: a
+// closed one waits to be opened again. The mutex is taken before any allocator's lock.
+class Allocator::Registry {
+ public:
+  static Registry& get() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  Allocator* open() {
+    const std::lock_guard guard(mutex_);
+    if (closed_.empty()) {
+      closed_.reserve(all_.size() + 1);  // So that closing cannot fail.
+      return all_.emplace_back(new Allocator);
+    }
+    Allocator* allocator = closed_.back();
+    closed_.pop_back();
+    return allocator;
+  }
+
+  void close(Allocator* allocator) {
+    const std::lock_guard guard(mutex_);
+    closed_.push_back(allocator);
+  }
+
+  void on_every_heap(void (Heap::*action)()) {
+    const std::lock_guard guard(mutex_);
+    for (Allocator* allocator : all_) {
+      const std::lock_guard heap_guard(allocator->lock_);
+      (*allocator->heap_.*action)();
+    }
+  }
+
+  // An idle program calls nothing, so it takes a thread to give its memory back.
+  void watch_if_large() {
+    if (Heap::total_mapped() < kLeastWatched || is_watching_ || is_watching_.exchange(true)) return;
+    try {
+      std::thread([this] { watch(); }).detach();
+    } catch (const std::exception&) {
+      is_watching_ = false;  // The next growth tries again.
+    }
+  }
+
+ private:
+  // The locks are held across a fork, so that the child finds them free and the heaps whole.
+  Registry() {
+    pthread_atfork([] { get().lock_all(); }, [] { get().unlock_all(); },
+                   [] {
+                     get().is_watching_ = false;
+                     get().unlock_all();
+                   });
+  }
+
+  void lock_all() {
+    mutex_.lock();
+    for (Allocator* allocator : all_) allocator->lock_.lock();
+  }
+
+  void unlock_all() {
+    for (Allocator* allocator : all_) allocator->lock_.unlock();
+    mutex_.unlock();
+  }
+
+  void watch() {
+    while (Heap::total_mapped() >= kLeastWatched) {
+      std::this_thread::sleep_for(kPeriod);
+      [[maybe_unused]] const size_t before = Heap::total_mapped();
+      on_every_heap(&Heap::age);
+#ifdef __GLIBC__
+      // The runs that needed that memory also had feeds and strings, which malloc still keeps.
+      if (before >= Heap::total_mapped() + kLeastWatched) malloc_trim(0);
+#endif
+    }
+    is_watching_ = false;
+    watch_if_large();  // In case a heap grew just now.
+  }
+
+  std::mutex mutex_;
+  std::vector<Allocator*> all_;
+  std::vector<Allocator*> closed_;
+  std::atomic<bool> is_watching_ = false;
+};
+
 Buffer* Buffer::create(Allocator* allocator, size_t bytes) {
   if (allocator != nullptr && bytes <= kMaxBytes) return allocator->allocate(bytes);
-  auto* buffer = new (system_block(bytes)) Buffer;
+  auto* buffer = new (malloc_block(bytes)) Buffer;
   buffer->bytes = bytes;
   return buffer;
 }
@@ -80,7 +154,27 @@ void Buffer::destroy() {
   }
 }
 
-Allocator::Allocator() : max_bytes_(machine_bytes()) {}
+Allocator::Allocator() : heap_(std::make_unique<Heap>()) {}
+
+Allocator::~Allocator() = default;
+
+Allocator::Handle Allocator::create() {
+  Handle allocator(Registry::get().open());
+  allocator->begin_run();
+  return allocator;
+}
+
+void Allocator::close() {
+  lanes_.clear();
+  {
+    const std::lock_guard guard(lock_);
+    closed_ = true;
+    heap_->retire();
+  }
+  Registry::get().close(this);
+}
+
+void Allocator::shrink_all() { Registry::get().on_every_heap(&Heap::shrink); }
 
 void Allocator::check_limit(int64_t bytes) const {
   if (live_bytes_ + bytes <= max_bytes_) return;
@@ -113,51 +207,43 @@ void Allocator::count_text(Buffer& buffer, int64_t bytes) {
 }
 
 Buffer* Allocator::allocate(size_t bytes) {
-  const Fit fit = size_class_of(bytes);
   std::unique_lock guard(lock_);
   check_limit(static_cast<int64_t>(bytes));
-  SizeClass& size_class = classes_[fit.index];
-  size_class.last_run = run_;
-  void* block = size_class.free;
-  if (block != nullptr) {
-    size_class.free = size_class.free->next_free;
-    __builtin_prefetch(size_class.free, 1);  // A long loop's blocks have left the cache.
-  } else {
-    guard.unlock();
-    block = system_block(fit.capacity);
-    guard.lock();
+  void* block = heap_->take_listed(bytes + kRedZone);
+  const bool is_new = block == nullptr;
+  if (is_new) [[unlikely]] {
+    if (bytes > static_cast<size_t>(available_bytes())) refuse(bytes);
+    block = heap_->take_new(bytes + kRedZone);
+    if (block == nullptr) {
+      guard.unlock();
+      shrink_all();
+      guard.lock();
+      block = heap_->take_new(bytes + kRedZone);
+      if (block == nullptr) refuse(bytes);
+    }
   }
-  ++live_blocks_;
   count(static_cast<int64_t>(bytes));
   guard.unlock();
+  if (is_new) Registry::get().watch_if_large();
 
   auto* buffer = new (block) Buffer;
   buffer->bytes = bytes;
   buffer->allocator = this;
-  ASAN_POISON_MEMORY_REGION(buffer->data(), fit.capacity);
+  ASAN_POISON_MEMORY_REGION(buffer->data() + bytes, kRedZone);
   ASAN_UNPOISON_MEMORY_REGION(buffer->data(), bytes);
   return buffer;
 }
 
 void Allocator::recycle(Buffer* buffer) {
-  ASAN_POISON_MEMORY_REGION(buffer->data(), buffer->bytes);
-  std::unique_lock guard(lock_);
-  --live_blocks_;
+  ASAN_POISON_MEMORY_REGION(buffer->data(), buffer->bytes + kRedZone);
+  const std::lock_guard guard(lock_);
   live_bytes_ -= static_cast<int64_t>(buffer->bytes) + std::max<int64_t>(buffer->text_bytes, 0);
-  if (!closed_) {
-    SizeClass& size_class = classes_[size_class_of(buffer->bytes).index];
-    buffer->next_free = size_class.free;
-    size_class.free = buffer;
-    return;
-  }
-  const bool last = live_blocks_ == 0;
-  guard.unlock();
-  std::free(buffer);
-  if (last) delete this;
+  heap_->give_back(buffer, buffer->bytes + kRedZone);
+  if (closed_) heap_->retire();
 }
 
 Allocator& Allocator::lane(size_t index) {
-  if (max_bytes_ < machine_bytes()) return *this;
+  if (max_bytes_ < available_bytes()) return *this;
   while (lanes_.size() <= index) lanes_.push_back(create());
   return *lanes_[index];
 }
@@ -165,10 +251,11 @@ Allocator& Allocator::lane(size_t index) {
 void Allocator::begin_run(int64_t max_bytes) {
   for (const Handle& lane : lanes_) lane->begin_run();
   const std::lock_guard guard(lock_);
-  max_bytes_ = max_bytes > 0 ? max_bytes : machine_bytes();
-  ++run_;
+  max_bytes_ = max_bytes > 0 ? max_bytes : available_bytes();
   live_bytes_ = 0;
   usage_ = {};
+  closed_ = false;
+  heap_->begin_run();
 }
 
 Allocator::Usage Allocator::usage() {
@@ -180,32 +267,6 @@ Allocator::Usage Allocator::usage() {
   }
   const std::lock_guard guard(lock_);
   return {usage_.peak_bytes + beside.peak_bytes, usage_.allocated_bytes + beside.allocated_bytes};
-}
-
-void Allocator::end_run() {
-  for (const Handle& lane : lanes_) lane->end_run();
-  const std::lock_guard guard(lock_);
-  if (run_ % kRunsBetweenTrims == 0) free_classes_unused_since(run_ - kRunsBetweenTrims + 2);
-}
-
-void Allocator::close() {
-  lanes_.clear();
-  std::unique_lock guard(lock_);
-  free_classes_unused_since(std::numeric_limits<int64_t>::max());
-  closed_ = true;
-  const bool unused = live_blocks_ == 0;
-  guard.unlock();
-  if (unused) delete this;
-}
-
-void Allocator::free_classes_unused_since(int64_t run) {
-  for (SizeClass& size_class : classes_) {
-    while (size_class.last_run < run && size_class.free != nullptr) {
-      Buffer* buffer = size_class.free;
-      size_class.free = buffer->next_free;
-      std::free(buffer);
-    }
-  }
 }
 
 }  // namespace runnel::internal

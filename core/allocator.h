@@ -1,9 +1,6 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <memory>
-#include <thread>
 #include <vector>
 
 #include "runnel/core/buffer.h"
@@ -11,8 +8,11 @@
 
 namespace runnel::internal {
 
-/// Serves one run at a time from free lists, so that a warm run does not call malloc, and measures
+class Heap;
+
+/// Serves one run at a time from a `Heap`, so that a warm run does not call malloc, and measures
 /// the run's memory. Blocks may be returned from any thread, and may outlive the owner's handle.
+/// What recent runs have not needed goes back to the system within ten seconds.
 class Allocator {
  public:
   struct Usage {
@@ -24,7 +24,9 @@ class Allocator {
     void operator()(Allocator* allocator) const { allocator->close(); }
   };
   using Handle = std::unique_ptr<Allocator, Closer>;
-  static Handle create() { return Handle(new Allocator); }
+  static Handle create();
+  /// Gives what every allocator has free back to the system, as when that has refused a request.
+  static void shrink_all();
 
   Buffer* allocate(size_t bytes);
   void recycle(Buffer* buffer);
@@ -40,32 +42,25 @@ class Allocator {
   /// of its own has just one allocator, which keeps the limit exact.
   Allocator& lane(size_t index);
 
-  /// The run may hold `max_bytes` at once or, if that is 0, as much as the machine has.
+  /// The run may hold `max_bytes` at once or, if that is 0, `available_bytes()`.
   void begin_run(int64_t max_bytes = 0);
   /// What was used since `begin_run`.
   Usage usage();
-  /// Frees the sizes that no recent run has asked for.
-  void end_run();
 
  private:
-  struct SizeClass {
-    Buffer* free = nullptr;
-    int64_t last_run = 0;
-  };
+  class Registry;
 
   Allocator();
+  ~Allocator();
   void close();
-  void free_classes_unused_since(int64_t run);
   // The caller of these two holds the lock.
   void check_limit(int64_t bytes) const;
   void count(int64_t bytes);
 
   SpinLock lock_;
-  std::array<SizeClass, 256> classes_;
-  int64_t run_ = 0;
-  int64_t live_blocks_ = 0;
+  std::unique_ptr<Heap> heap_;
   int64_t live_bytes_ = 0;  // Relative to the start of the run.
-  int64_t max_bytes_;
+  int64_t max_bytes_ = 0;
   Usage usage_;
   bool closed_ = false;
   std::vector<Handle> lanes_;

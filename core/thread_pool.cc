@@ -1,8 +1,5 @@
 #include "runnel/core/thread_pool.h"
 
-#include <sched.h>
-
-#include <algorithm>
 #include <chrono>
 #include <exception>
 
@@ -59,14 +56,6 @@ ThreadPool::~ThreadPool() {
   }
   wake_.notify_all();
   for (std::thread& helper : helpers_) helper.join();
-}
-
-int ThreadPool::available_cores() {
-#ifdef __linux__
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
 void ThreadPool::run(int64_t tiles, absl::FunctionRef<void(int64_t)> work) {

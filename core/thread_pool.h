@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "runnel/core/allocator.h"
+#include "runnel/core/spin.h"
 
 namespace runnel::internal {
 
@@ -24,9 +24,6 @@ class ThreadPool {
   void run(int64_t tiles, absl::FunctionRef<void(int64_t)> work);
 
   int size() const { return helper_count_ + 1; }
-
-  /// The number of cores that this process may use.
-  static int available_cores();
 
  private:
   struct Job;

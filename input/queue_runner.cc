@@ -5,6 +5,7 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/catching.h"
+#include "runnel/core/fork.h"
 #include "runnel/input/queue_state.h"
 #include "runnel/input/runner_threads.h"
 #include "runnel/ops/support/add_op.h"
@@ -22,12 +23,19 @@ class internal::ThreadGroup {
   }
 
   void join() {
+    if (fork_generation_ != fork_generation()) {
+      // Only the parent has these threads, so their handles are overwritten without being
+      // destroyed.
+      for (std::thread& thread : threads_) std::construct_at(&thread);
+      return;
+    }
     const std::lock_guard guard(mutex_);
     for (std::thread& thread : threads_) thread.join();
     threads_.clear();
   }
 
  private:
+  const int fork_generation_ = fork_generation();
   std::mutex mutex_;
   std::vector<std::thread> threads_;
 };

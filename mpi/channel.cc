@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
-#include "runnel/core/thread_pool.h"
+#include "runnel/core/machine.h"
 
 namespace runnel::mpi {
 namespace {
@@ -99,9 +99,7 @@ struct Channel::Link {
 };
 
 Channel::Channel(const WorldOptions& options)
-    : options_(options),
-      threads_(internal::ThreadPool::available_cores()),
-      link_(std::make_unique<Link>()) {
+    : options_(options), threads_(internal::available_cores()), link_(std::make_unique<Link>()) {
   if (options.max_message_bytes < 8 || options.max_message_bytes > kLargestMessage) {
     fail("max_message_bytes must be in [8, ", kLargestMessage, "], but is ",
          options.max_message_bytes, ".");

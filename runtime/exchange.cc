@@ -138,7 +138,7 @@ std::vector<Data> assemble(const Values& fetches, std::span<Tensor> parts) {
   results.reserve(fetches.size());
   for (const Value& fetch : fetches) {
     Data& data = results.emplace_back();
-    if (!fetch || fetch.kind() == Value::Kind::operation) continue;
+    if (!fetch.has_value() || fetch.kind() == Value::Kind::operation) continue;
     const std::span<Tensor> own = parts.first(fetch.parts().size());
     parts = parts.subspan(own.size());
     try {

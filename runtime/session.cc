@@ -1,11 +1,14 @@
 #include "runnel/runtime/session.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "runnel/core/access.h"
 #include "runnel/core/catching.h"
 #include "runnel/core/denormals.h"
+#include "runnel/core/fork.h"
 #include "runnel/core/interruption.h"
+#include "runnel/core/machine.h"
 #include "runnel/runtime/exchange.h"
 #include "runnel/runtime/executor.h"
 #include "runnel/runtime/passes/passes.h"
@@ -35,12 +38,19 @@ std::vector<int> key_of(const Request& request) {
   return key;
 }
 
+// Threads beyond the cores would only wait for each other, and results do not depend on the number.
+int threads_to_use(int asked) {
+  const int cores = internal::available_cores();
+  return asked > 0 ? std::min(asked, cores) : cores;
+}
+
 }  // namespace
 
 Session::State::State(const Graph& graph, const SessionOptions& options)
     : graph_(graph),
       passes_(options.passes),
-      threads_(options.threads > 0 ? options.threads : internal::ThreadPool::available_cores()),
+      fork_generation_(internal::fork_generation()),
+      threads_(std::make_unique<internal::ThreadPool>(threads_to_use(options.threads))),
       resources_(Access::resources(
           [&graph](const Warning& warning) { Access::state(graph).warnings.report(warning); })) {
   if (options.profiler == nullptr) return;
@@ -49,23 +59,47 @@ Session::State::State(const Graph& graph, const SessionOptions& options)
   passes_.split_batches = false;  // One op would be charged for the work of many.
 }
 
+bool Session::State::adopt_after_fork() {
+  const int generation = internal::fork_generation();
+  if (fork_generation_ == generation) return true;
+  const std::lock_guard guard(adoption_mutex_);
+  if (fork_generation_ == generation) return true;
+  if (users_ > 0) return false;
+  // The old pool is leaked, as it would wait for ever to join threads that only the parent has.
+  auto pool = std::make_unique<internal::ThreadPool>(threads_->size());
+  std::ignore = std::exchange(threads_, std::move(pool)).release();
+  fork_generation_ = generation;
+  return true;
+}
+
+Session::State::Use::Use(State& state) : state_(state) {
+  if (!state.adopt_after_fork()) {
+    fail_with(
+        absl::StatusCode::kFailedPrecondition,
+        "This Session cannot be used in a forked child, as it was running, or had started "
+        "queue runners, at the fork.\n  Fix: make a new Session in the child, or fork first.");
+  }
+  ++state.users_;
+}
+
 Results Session::State::run(const Values& fetches, const std::vector<Feed>& feeds,
                             const RunOptions& options) {
   if (options.max_bytes < 0)
     fail("max_bytes must not be negative, but is ", options.max_bytes, ".");
+  const Use use(*this);
   const internal::Interruption interruption(options.timeout, options.is_cancelled);
+  const Device planning_device = Access::device(
+      nullptr, threads_.get(), options.timeout || options.is_cancelled ? &interruption : nullptr);
   std::vector<Tensor> tensors;
   const std::shared_ptr<CachedPlan> cached =
-      plan_for(internal::make_request(graph_, fetches, feeds, tensors));
+      plan_for(internal::make_request(graph_, fetches, feeds, tensors), planning_device);
   const Plan& plan = cached->plan;
 
   // A failed run drops its slots and its allocator, with whatever they hold.
   Allocator::Handle allocator = allocators_.take(Allocator::create);
   std::vector<Tensor> slots = cached->slots.take([&] { return plan.first_slots; });
   allocator->begin_run(options.max_bytes);
-  const Device device =
-      Access::device(allocator.get(), &threads_,
-                     options.timeout || options.is_cancelled ? &interruption : nullptr);
+  const Device device = Access::with_allocator(planning_device, allocator.get());
   device.stop_if_interrupted();
   for (size_t i = 0; i < tensors.size(); ++i) slots[plan.feeds[i]] = std::move(tensors[i]);
   {
@@ -79,7 +113,6 @@ Results Session::State::run(const Values& fetches, const std::vector<Feed>& feed
   }
   for (const int slot : plan.feeds) Access::reset(slots[slot]);
   const Allocator::Usage usage = allocator->usage();
-  allocator->end_run();
   cached->slots.give_back(std::move(slots));
   allocators_.give_back(std::move(allocator));
   return {internal::assemble(fetches, tensors), usage.peak_bytes, usage.allocated_bytes};
@@ -88,20 +121,28 @@ Results Session::State::run(const Values& fetches, const std::vector<Feed>& feed
 std::shared_ptr<const Plan> Session::State::plan_for(const Value& operation) {
   Request request;
   for (const Output part : operation.parts()) request.targets.push_back(part.node);
-  const std::shared_ptr<CachedPlan> cached = plan_for(request);
+  const std::shared_ptr<CachedPlan> cached =
+      plan_for(request, Access::device(nullptr, threads_.get()));
   return {cached, &cached->plan};
 }
 
 void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_cancelled) {
   const internal::Interruption interruption({}, is_cancelled);
   const Allocator::Handle allocator = Allocator::create();
-  const Device device = Access::device(allocator.get(), &threads_, &interruption);
+  const Device device = Access::device(allocator.get(), threads_.get(), &interruption);
   std::vector<Tensor> slots = plan.first_slots;
   const internal::FlushDenormals flush;
   while (true) internal::execute(plan.steps, slots.data(), device);
 }
 
-std::shared_ptr<Session::State::CachedPlan> Session::State::plan_for(const Request& request) {
+Plan Session::State::make_plan(const Request& request, const Device& device) {
+  device.stop_if_interrupted();
+  return internal::compile(internal::optimize(internal::extract_program(graph_, request), passes_),
+                           resources_);
+}
+
+std::shared_ptr<Session::State::CachedPlan> Session::State::plan_for(const Request& request,
+                                                                     const Device& device) {
   std::vector<int> key = key_of(request);
   {
     const std::lock_guard guard(plans_mutex_);
@@ -111,8 +152,12 @@ std::shared_ptr<Session::State::CachedPlan> Session::State::plan_for(const Reque
     }
   }
   const auto made = std::make_shared<CachedPlan>();
-  made->plan = internal::compile(
-      internal::optimize(internal::extract_program(graph_, request), passes_), resources_);
+  try {
+    made->plan = make_plan(request, device);
+  } catch (const std::bad_alloc&) {
+    Allocator::shrink_all();  // Free lists may hold what the plan needs.
+    made->plan = make_plan(request, device);
+  }
   const std::lock_guard guard(plans_mutex_);
   if (plans_.size() >= kMostPlans) {
     plans_.erase(std::min_element(plans_.begin(), plans_.end(), [](const auto& a, const auto& b) {
@@ -146,7 +191,9 @@ Session::Session(const Graph& graph, SessionOptions options) {
   state_ = std::make_unique<State>(graph, options);
 }
 
-Session::~Session() = default;
+Session::~Session() {
+  if (!state_->adopt_after_fork()) std::ignore = state_.release();
+}
 
 absl::StatusOr<Results> Session::run(const Values& fetches, const std::vector<Feed>& feeds,
                                      const RunOptions& options) {

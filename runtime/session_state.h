@@ -1,6 +1,7 @@
 // The inside of a Session, which its queue runners share.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "absl/container/flat_hash_map.h"
@@ -54,7 +55,11 @@ class Session::State {
   /// the threads that it joins then may use the session until that moment.
   template <class Threads>
   Threads& background() {
-    std::call_once(has_background_, [&] { background_ = std::make_shared<Threads>(*this); });
+    const Use use(*this);
+    std::call_once(has_background_, [&] {
+      background_ = std::make_shared<Threads>(*this);
+      ++users_;  // For good: a forked child would have none of these threads.
+    });
     return *static_cast<Threads*>(background_.get());
   }
 
@@ -65,18 +70,40 @@ class Session::State {
   /// Runs such a plan until it throws, with none of the setting up that a run has.
   [[noreturn]] void repeat(const internal::Plan& plan, const std::function<bool()>& is_cancelled);
 
+  /// Makes the state usable in a forked child. False if it was in use at the fork: its locks may
+  /// then be held and its data half written, so it can be neither run nor destroyed.
+  bool adopt_after_fork();
+
  private:
+  // Counts a user for as long as it lives. Throws if `adopt_after_fork` fails.
+  class Use {
+   public:
+    explicit Use(State& state);
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use() { --state_.users_; }
+
+   private:
+    State& state_;
+  };
+
   struct CachedPlan {
     internal::Plan plan;
     internal::Spares<std::vector<Tensor>> slots;
     int64_t last_use = 0;  // Guarded by `plans_mutex_`.
   };
 
-  std::shared_ptr<CachedPlan> plan_for(const internal::Request& request);
+  // `device` has the run's threads and interruption, but not its allocator: a plan outlives the
+  // run.
+  std::shared_ptr<CachedPlan> plan_for(const internal::Request& request, const Device& device);
+  internal::Plan make_plan(const internal::Request& request, const Device& device);
 
   const Graph& graph_;
   Passes passes_;
-  internal::ThreadPool threads_;
+  std::atomic<int> users_ = 0;
+  std::atomic<int> fork_generation_;
+  std::mutex adoption_mutex_;
+  std::unique_ptr<internal::ThreadPool> threads_;
   Resources resources_;
   internal::Spares<internal::Allocator::Handle> allocators_;
   std::mutex plans_mutex_;

@@ -45,7 +45,7 @@ kernels::RowKernel select_choice(const Node& node) {
   }
   require_same(dtype, node.input(2).dtype);
   return dispatch(dtype, [dtype]<class T>() -> kernels::RowKernel {
-    return {kernels::map_row<Choose, Stored<T>, uint8_t, Stored<T>, Stored<T>>, dtype};
+    return {kernels::row_function<Choose, Stored<T>, uint8_t, Stored<T>, Stored<T>>(), dtype};
   });
 }
 
@@ -79,9 +79,9 @@ kernels::RowKernel select_cast(const Node& node) {
   const DType to = node.attr<DType>("DstT");
   if (from == string || to == string) fail("Cannot cast ", from, " to ", to, ".");
   return dispatch_number(from == boolean ? uint8 : from, [to]<class From>() -> kernels::RowKernel {
-    if (to == boolean) return {kernels::map_row<Convert<bool>, uint8_t, From>, to};
+    if (to == boolean) return {kernels::row_function<Convert<bool>, uint8_t, From>(), to};
     return dispatch_number(to, [to]<class To>() -> kernels::RowKernel {
-      return {kernels::map_row<Convert<To>, To, From>, to};
+      return {kernels::row_function<Convert<To>, To, From>(), to};
     });
   });
 }

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "runnel/core/thread_pool.h"
+#include "runnel/core/machine.h"
 #include "runnel/tools/exit_status.h"
 #include "runnel/tools/json_values.h"
 #include "runnel/tools/validators.h"
@@ -121,7 +121,7 @@ void check(const Flags& flags) {
 
 std::optional<Flags> parse_flags(int argc, char** argv) {
   Flags flags;
-  flags.max_concurrent_requests = kRequestsPerCore * internal::ThreadPool::available_cores();
+  flags.max_concurrent_requests = kRequestsPerCore * internal::available_cores();
   int64_t timeout_in_ms = flags.http.timeout.count();
 
   CLI::App app("Serves SavedModels to TensorFlow Serving's clients.", "runnel serve");
