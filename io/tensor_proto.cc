@@ -39,9 +39,10 @@ Tensor typed_elements(const proto::TensorProto& message, DType dtype, int64_t si
       return from_field<uint8_t>(message.int_val(), size);
     case boolean:
       return from_field<bool>(message.bool_val(), size);
-    default:
-      return from_field<std::string>(message.string_val(), size);
+    case string:
+      break;
   }
+  return from_field<std::string>(message.string_val(), size);
 }
 
 Tensor from_content(std::string_view content, DType dtype, const Shape& shape) {

@@ -83,7 +83,7 @@ void write_output(const Tensor& tensor, proto::TensorProto& message) {
       return copy_to_field<uint8_t>(tensor, message.mutable_int_val());
     case boolean:
       return copy_to_field<bool>(tensor, message.mutable_bool_val());
-    default:
+    case string:
       return copy_to_field<std::string>(tensor, message.mutable_string_val());
   }
 }
