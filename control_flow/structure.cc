@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel::internal {
 namespace {
@@ -52,7 +53,10 @@ void replace_uses(Block& block, const absl::flat_hash_map<Output, Output>& repla
 
 }  // namespace
 
-const OpDef kWhile = {.name = "While", .gradient = while_gradient, .sources = while_sources};
+const OpDef kWhile = {.name = "While",
+                      .gradient = while_gradient,
+                      .sources = while_sources,
+                      .traits = &kTraits<Role::loop>};
 const OpDef kIf = {.name = "If", .gradient = if_gradient, .sources = if_sources};
 const OpDef kParameter = {.name = "Parameter", .sources = parameter_sources};
 

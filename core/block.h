@@ -32,8 +32,6 @@ struct Block {
   /// Nodes that run whenever the block does, even if no result needs them.
   std::vector<Node*> targets;
   std::vector<Saved> saved;
-  /// In a plan's loop body: how many of the first nodes run in the first iteration only.
-  int hoisted = 0;
 
   /// While a block of gradients is being built: the forward block that it differentiates, and the
   /// function that brings in a value from there.

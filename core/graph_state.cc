@@ -56,7 +56,7 @@ Node* GraphState::append(Node node) {
 }
 
 Node* GraphState::add_node(const OpDef& op, std::vector<Output> inputs, Attrs attrs,
-                           const std::string& name) {
+                           const std::string& name, std::shared_ptr<const Attachment> attachment) {
   Node node;
   node.op = &op;
   node.name = name_scope + (name.empty() ? std::string(op.name) : name);
@@ -66,6 +66,8 @@ Node* GraphState::add_node(const OpDef& op, std::vector<Output> inputs, Attrs at
   node.control_inputs = control_inputs;
   node.effect = op.effect;
   node.gradient_of = gradient_of;
+  node.attachment = std::move(attachment);
+  node.timing = timing;
   try {
     for (Output& input : node.inputs) input = visible(input);
     for (const Node* before : node.control_inputs) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "runnel/core/access.h"
 #include "runnel/core/block.h"
 #include "runnel/core/graph.h"
 #include "runnel/core/op.h"
@@ -52,7 +53,7 @@ struct GraphState {
   /// Adds a node to the open block, with the open scopes' name and control dependencies, and infers
   /// its types. Throws, naming the op and the line, if an input is wrong.
   Node* add_node(const OpDef& op, std::vector<Output> inputs, Attrs attrs = {},
-                 const std::string& name = "");
+                 const std::string& name = "", std::shared_ptr<const Attachment> attachment = {});
   /// Adds a node that owns finished blocks. The outer values that they use join its inputs.
   Node* add_owner(const OpDef& op, std::vector<Output> inputs, std::vector<Block*> owned,
                   Types outputs, const std::string& name);
@@ -89,7 +90,16 @@ struct GraphState {
   Reuse reuse = Reuse::no;
   std::vector<Node*> control_inputs;
   const Node* gradient_of = nullptr;
+  Timing timing = Timing::in_order;
 };
+
+/// The node's attachment. Throws unless it is a `T`.
+template <class T>
+const T& attachment_of(const Node& node) {
+  const auto* found = dynamic_cast<const T*>(node.attachment.get());
+  if (found == nullptr) fail(node.label(), " was not built by its own builder.");
+  return *found;
+}
 
 /// Appends to `owner.inputs` the outer values that its blocks use, and sets its effect.
 void capture_outer_values(Node& owner);

@@ -16,6 +16,22 @@ struct Block;
 struct Node;
 struct OpDef;
 
+namespace internal {
+
+/// When a plan runs a node. Passes set it, and the planner obeys it.
+enum class Timing : uint8_t {
+  in_order,
+  first_iteration,  // Of a loop's body, before its other nodes. The results last for the loop.
+  with_next_loop,   // A loop that may run at the same time as the next node, another loop.
+};
+
+/// A C++ object that belongs to a node, such as a queue's settings. It is never saved.
+struct Attachment {
+  virtual ~Attachment() = default;
+};
+
+}  // namespace internal
+
 /// What is known of a node's output before the graph runs.
 struct Type {
   Type(DType dtype, const Shape& shape) : dtype(dtype), shape(shape) {}
@@ -98,7 +114,7 @@ struct Node {
   Types outputs;
   Effect effect = Effect::pure;
 
-  // The rest is not part of the API.
+  // The rest is not part of the API. It is public so that a `Node` stays an aggregate.
 
   Graph* graph = nullptr;
   int id = 0;                  // Rises in the order of building, which is the order of running.
@@ -106,6 +122,8 @@ struct Node {
   std::vector<Block*> blocks;  // The blocks that a While or an If owns.
   /// The forward node whose gradient this node helps to compute, if any.
   const Node* gradient_of = nullptr;
+  std::shared_ptr<const internal::Attachment> attachment;
+  internal::Timing timing = internal::Timing::in_order;
 };
 
 inline const Type& Output::type() const { return node->outputs[index]; }

@@ -12,23 +12,13 @@ namespace runnel {
 
 class Backward;
 class Resources;
+namespace internal {
+struct OpTraits;
+}
 
 /// A kernel's view of one call. It and the references that it gives end with that call.
 class KernelContext {
  public:
-  // Not part of the API: the runtime makes each context.
-
-  struct Input {
-    int slot;
-    bool is_last_use;
-  };
-
-  KernelContext(const Device& device, Tensor* slots, std::span<const Input> inputs,
-                int first_output)
-      : device_(device), slots_(slots), inputs_(inputs), outputs_(slots + first_output) {}
-
-  // For kernels.
-
   const Device& device() const { return device_; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
   const Tensor& input(int i) const { return slots_[inputs_[i].slot]; }
@@ -45,6 +35,17 @@ class KernelContext {
   Tensor& output(int i = 0) { return outputs_[i]; }
 
  private:
+  friend class internal::Access;
+
+  struct Input {
+    int slot;
+    bool is_last_use;
+  };
+
+  KernelContext(const Device& device, Tensor* slots, std::span<const Input> inputs,
+                int first_output)
+      : device_(device), slots_(slots), inputs_(inputs), outputs_(slots + first_output) {}
+
   const Device& device_;
   Tensor* slots_;
   std::span<const Input> inputs_;
@@ -76,6 +77,8 @@ struct OpDef {
   /// Not part of the API. For control flow: the values that an output comes from, in place of all
   /// the node's inputs.
   std::vector<Output> (*sources)(Output) = nullptr;
+  /// Not part of the API. What passes and reports may assume of the op; if null, nothing.
+  const internal::OpTraits* traits = nullptr;
 };
 
 /// The gradient rule of an op whose result counts as a constant.

@@ -13,14 +13,15 @@
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/support/dense_conversion.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel {
 namespace {
 
 using Conversion = GradientReport::Conversion;
-using internal::is_op;
 using internal::kWhile;
+using internal::Role;
+using internal::role_of;
 
 // Costs.
 
@@ -83,8 +84,7 @@ std::vector<Output> causes_of(Output value) {
 }
 
 bool only_measures(const Node& node) {
-  const OpList family = internal::shape_ops();
-  return is_op(node, "Shape", family) || is_op(node, "Size", family) || is_op(node, "Rank", family);
+  return role_of(node) == Role::shape || role_of(node) == Role::count;
 }
 
 // The first op on the way from `x` to the `ys` that lets no gradient through. Taking a shape counts
@@ -201,8 +201,8 @@ std::string fix_without_option(const Conversion& conversion) {
            "in a TensorArray.";
   }
   const Node& node = *conversion.forced_by;
-  if (is_op(node, "ResourceGather", internal::gather_ops()) ||
-      (is_op(node, "GatherV2", internal::gather_ops()) && node.input(2).as_index() == 0)) {
+  if (role_of(node) == Role::variable_gather ||
+      (role_of(node) == Role::gather && node.input(2).as_index() == 0)) {
     return "Gather once: gather(gather(x, a), b) is gather(x, gather(a, b)).";
   }
   std::string fix = op + " is not known to work row by row, so keep_sparse stops there. ";

@@ -1,5 +1,6 @@
 #include <ostream>
 
+#include "runnel/core/printable.h"
 #include "runnel/inspect/gradient_report.h"
 #include "runnel/ops/state/variables.h"
 #include "runnel/runtime/text.h"

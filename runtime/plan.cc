@@ -86,7 +86,7 @@ class Compiler {
       step.first_output = first_slot_[node.id];
       if (node.op == &kWhile) {
         const size_t end = i + 1;
-        while (i > 0 && nodes[i - 1]->find_attr<bool>(kBesideNext) != nullptr) --i;
+        while (i > 0 && nodes[i - 1]->timing == Timing::with_next_loop) --i;
         compile_loops(nodes.subspan(i, end - i), step);
       } else if (node.op == &kIf) {
         compile_if(node, step);
@@ -171,7 +171,11 @@ class Compiler {
   LoopPlan compile_loop(Node& node) {
     const Block& head = *node.blocks[0];
     const Block& body = *node.blocks[1];
-    const Nodes hoisted = Nodes(body.nodes).first(body.hoisted);
+    std::vector<Node*> hoisted;
+    std::vector<Node*> repeated;
+    for (Node* inner : body.nodes) {
+      (inner->timing == Timing::first_iteration ? hoisted : repeated).push_back(inner);
+    }
     const int count = variable_count(node);
     LoopPlan loop;
     loop.node = &node;
@@ -185,7 +189,7 @@ class Compiler {
     }
     loop.body.results = compile_next_values(node);
     loop.body.saves = compile_saves(body);
-    loop.body.steps = compile(Nodes(body.nodes).subspan(body.hoisted));
+    loop.body.steps = compile(repeated);
     loop.first_iteration = compile(hoisted);
 
     // The loop may end after the head, so the variables must outlast that, and what it computed

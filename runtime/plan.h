@@ -65,9 +65,6 @@ struct Plan {
   std::vector<Access::Input> fetches;
 };
 
-/// The bool attribute of a While that lets it run beside the next node, another While.
-inline constexpr std::string_view kBesideNext = "_beside_next";
-
 /// Throws if the program needs a placeholder that is not fed.
 Plan compile(std::unique_ptr<Graph> program, Resources& resources);
 

@@ -11,6 +11,7 @@
 #include "runnel/core/allocator.h"
 #include "runnel/core/resources.h"
 #include "runnel/runtime/profiling.h"
+#include "runnel/core/printable.h"
 #include "runnel/runtime/text.h"
 
 namespace runnel {
@@ -24,14 +25,7 @@ double microseconds(Clock::duration time) {
   return std::chrono::duration<double, std::micro>(time).count();
 }
 
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : internal::printable(text)) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c;
-  }
-  return quoted + '"';
-}
+using internal::json_string;
 
 void add_cost(OpCost& total, const OpCost& cost) {
   total.calls += cost.calls;

@@ -11,7 +11,7 @@
 #include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/state/variable_ops.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/traits.h"
 #include "runnel/ops/support/unsupported.h"
 #include "runnel/runtime/liveness.h"
 
@@ -23,19 +23,9 @@ bool knows_as_much(const Type& type, const Type& old) {
          type.value.has_value() == old.value.has_value();
 }
 
-// Whether its second input holds positions, which its gradient reads only when it runs.
-bool takes_positions(const Node& node) {
-  for (const OpDef* op : {&kArrayGet, &kArrayPut, &kArrayConcat, &kArraySplit, &kArrayResize,
-                          &kArrayAccumulate, &kArrayClear}) {
-    if (node.op == op) return true;
-  }
-  return is_op(node, "GatherV2", gather_ops()) || is_op(node, "GatherNd", gather_ops()) ||
-         is_op(node, "ResourceGather", gather_ops()) || is_op(node, "RaggedGather", ragged_ops());
-}
-
 // Whether a gradient rule may have read this input's value, such as an axis, as it built its nodes.
 bool may_be_built_in(const Node& node, int input) {
-  const bool is_position = input == 1 && takes_positions(node);
+  const bool is_position = input == 1 && traits_of(node).takes_positions;
   return is_index(node.input(input).dtype) && !is_position && node.blocks.empty() &&
          node.op->gradient != no_gradient;
 }
@@ -100,6 +90,8 @@ class Copier {
     copy.name = original.name;
     copy.line = original.line;
     copy.attrs = original.attrs;
+    copy.attachment = original.attachment;
+    copy.timing = original.timing;
     copy.effect = original.op->effect;
     for (const Node* before : original.control_inputs) {
       if (live_.contains(*before)) copy.control_inputs.push_back(copies_[before->id]);
@@ -147,15 +139,13 @@ class Copier {
   }
 
   void copy_nodes(const Block& block) {
-    for (int i = 0; i < std::ssize(block.nodes); ++i) {
-      Node& node = *block.nodes[i];
-      if (!live_.contains(node) || node.op == &kParameter) continue;
-      if (node.blocks.empty()) {
-        copy_op(node);
+    for (Node* node : block.nodes) {
+      if (!live_.contains(*node) || node->op == &kParameter) continue;
+      if (node->blocks.empty()) {
+        copy_op(*node);
       } else {
-        copy_owner(node);
+        copy_owner(*node);
       }
-      if (i < block.hoisted) state_.block->hoisted = static_cast<int>(state_.block->nodes.size());
     }
   }
 
@@ -188,7 +178,7 @@ class Copier {
     Value result;
     if (node.op == &kReadVariable) {
       result = identity(fed);
-    } else if (is_op(node, "ResourceGather", gather_ops())) {
+    } else if (role_of(node) == Role::variable_gather) {
       const auto* batch_dims = node.find_attr<int64_t>("batch_dims");
       const int64_t axis = batch_dims != nullptr ? *batch_dims : 0;
       result = gather(fed, Value(copy_of(node.inputs[1])), axis, axis);

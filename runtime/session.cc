@@ -137,7 +137,8 @@ void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_ca
 
 Plan Session::State::make_plan(const Request& request, const Device& device) {
   device.stop_if_interrupted();
-  return internal::compile(internal::optimize(internal::extract_program(graph_, request), passes_),
+  return internal::compile(internal::optimize(internal::extract_program(graph_, request), passes_,
+                                              {device, &resources_}),
                            resources_);
 }
 

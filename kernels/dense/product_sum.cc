@@ -4,8 +4,8 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/kernels/dense/elementwise.h"
+#include "runnel/kernels/dense/gemm.h"
 #include "runnel/kernels/dense/matmul.h"
-#include "runnel/kernels/simd/gemm.h"
 
 namespace runnel::kernels {
 namespace {
@@ -16,24 +16,21 @@ constexpr int64_t kMostWaiting = 64;
 
 }  // namespace
 
-void ProductSum::check(const Tensor& a, const Tensor& b) const {
-  const bool fits = b.rank() == 2 && b.shape()[1] == width() &&
-                    (is_vector() || a.shape() == Shape{b.shape()[0], height()});
+void ProductSum::check(const Shape& a, const Shape& b) const {
+  const bool fits = b.rank() >= 2 && b.dim(-1) == width() &&
+                    (is_vector() || (b.rank() == 2 && a == Shape{b[0], height()}));
   if (fits) return;
-  fail("Cannot add a term of shape ",
-       is_vector() ? b.shape() : matmul_shape(a.shape(), b.shape(), {.a = true}),
+  fail("Cannot add a term of shape ", is_vector() ? b : matmul_shape(a, b, {.a = true}),
        " to a sum of shape ", shape_, ".");
 }
 
 void ProductSum::add(const Device& device, int index, const std::byte* a, const std::byte* b,
-                     int64_t first, int64_t last) {
+                     int64_t b_size) {
   Part& part = parts_[index];
-  const int64_t rows = last - first;
+  const int64_t rows = b_size / width();
   if (rows == 0) return;
   const int64_t a_bytes = is_vector() ? 0 : height() * size_of(dtype_);
   const int64_t b_bytes = width() * size_of(dtype_);
-  a += first * a_bytes;
-  b += first * b_bytes;
   if (rows >= kDeepEnough) return multiply(device, part, a, b, rows);
 
   if (part.waiting + rows > kMostWaiting) multiply_waiting(device, part);

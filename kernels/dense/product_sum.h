@@ -8,7 +8,7 @@ namespace runnel::kernels {
 
 /// A sum of terms `transpose(a) * b`, such as a weight's gradient over a loop's steps. Terms of few
 /// rows wait until together they make a product deep enough to be fast. If the sum is a vector, as
-/// for a bias, `a` is ignored and a term is the sum of the rows of `b`.
+/// for a bias, `a` is ignored and a term is the sum of `b` over all axes but its last.
 class ProductSum {
  public:
   static constexpr int kMostParts = 16;
@@ -19,11 +19,10 @@ class ProductSum {
   }
 
   /// Throws unless these make a term.
-  void check(const Tensor& a, const Tensor& b) const;
-  /// Adds the rows in [first, last) of a checked term, given its elements, to the part `index`.
-  /// Different parts may be added to at the same time.
-  void add(const Device& device, int index, const std::byte* a, const std::byte* b, int64_t first,
-           int64_t last);
+  void check(const Shape& a, const Shape& b) const;
+  /// Adds some rows of a checked term to the part `index`, given their elements, of which `b` has
+  /// `b_size`. Different parts may be added to at the same time.
+  void add(const Device& device, int index, const std::byte* a, const std::byte* b, int64_t b_size);
   /// Ends the sum.
   Tensor total(const Device& device);
 

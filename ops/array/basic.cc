@@ -5,7 +5,7 @@
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/state/variables.h"
 #include "runnel/ops/support/add_op.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace internal {
@@ -60,7 +60,10 @@ Kernel bind_shape_check(const Node& node, Resources& /*resources*/) {
   };
 }
 
-const OpDef kNoOp = {.name = "NoOp", .infer = no_outputs, .compute = [](KernelContext&) {}};
+const OpDef kNoOp = {.name = "NoOp",
+                     .infer = no_outputs,
+                     .compute = [](KernelContext&) {},
+                     .traits = &kTraits<Role::no_op>};
 
 }  // namespace
 
@@ -75,16 +78,21 @@ const OpDef kPlaceholderWithDefault = {.name = "PlaceholderWithDefault",
                                        .infer = infer_default,
                                        .bind = bind_shape_check,
                                        .gradient = pass_gradient};
-const OpDef kIdentity = {
-    .name = "Identity", .infer = same_type_as_input, .compute = pass_on, .gradient = pass_gradient};
+const OpDef kIdentity = {.name = "Identity",
+                         .infer = same_type_as_input,
+                         .compute = pass_on,
+                         .gradient = pass_gradient,
+                         .traits = &kTraits<Role::identity, rows_of_first>};
 const OpDef kStopGradient = {.name = "StopGradient",
                              .infer = same_type_as_input,
                              .compute = pass_on,
-                             .gradient = no_gradient};
+                             .gradient = no_gradient,
+                             .traits = &kTraits<Role::identity, rows_of_first>};
 const OpDef kEnsureShape = {.name = "EnsureShape",
                             .infer = infer_ensure_shape,
                             .bind = bind_shape_check,
-                            .gradient = pass_gradient};
+                            .gradient = pass_gradient,
+                            .traits = &kTraits<Role::identity>};
 
 OpList basic_ops() {
   static const OpDef* const ops[] = {&kConst,      &kPlaceholder, &kPlaceholderWithDefault,

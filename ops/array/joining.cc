@@ -12,13 +12,16 @@
 #include "runnel/ops/sparse/indexed_slices.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
 
 using internal::Arguments;
 using internal::Integers;
+using internal::kTraits;
+using internal::Role;
+using internal::RowInputs;
 
 constexpr int64_t kMostForOneThread = 4096;  // Elements, for a plain copy.
 
@@ -156,6 +159,13 @@ void concat_gradient(Backward& b) {
   for (int i = 0; i < count; ++i) b.add(i, parts[i]);
 }
 
+RowInputs concat_rows(const Node& node, int axes) {
+  const int count = node.input_count() - 1;
+  if (!internal::spares_first_axes(node.input(count).value, node.outputs[0].shape.rank(), axes))
+    return {};
+  return internal::rows_of_first_unbroadcast(node, axes, count);
+}
+
 const OpDef kConcat = {
     .name = "ConcatV2",
     .infer = [](const Node& node) -> Types {
@@ -169,6 +179,7 @@ const OpDef kConcat = {
           join(context, count, shape, shape.axis_index(index_at(context.input(count), 0)));
         },
     .gradient = concat_gradient,
+    .traits = &kTraits<Role::concat, concat_rows>,
 };
 
 // Split takes (axis, x), and SplitV takes (x, sizes, axis).
@@ -254,11 +265,19 @@ Kernel bind_split(const Node& node, Resources& /*resources*/) {
   };
 }
 
+template <int kValue, int kAxis>
+RowInputs split_rows(const Node& node, int axes) {
+  if (!internal::spares_first_axes(node.input(kAxis).value, node.outputs[0].shape.rank(), axes))
+    return {};
+  return std::vector{kValue};
+}
+
 const OpDef kSplit = {
     .name = "Split",
     .infer = infer_split<2>,
     .bind = bind_split,
     .gradient = [](Backward& b) { b.add(1, concat(output_grads(b), b.input(0))); },
+    .traits = &kTraits<Role::split, split_rows<1, 0>>,
 };
 
 const OpDef kSplitV = {
@@ -266,6 +285,7 @@ const OpDef kSplitV = {
     .infer = infer_split<3>,
     .bind = bind_split,
     .gradient = [](Backward& b) { b.add(0, concat(output_grads(b), b.input(2))); },
+    .traits = &kTraits<Role::split_sizes, split_rows<0, 2>>,
 };
 
 // Pack and Unpack.
@@ -323,6 +343,7 @@ const OpDef kPack = {
           const std::vector<Value> parts = unstack(b.grad(), b.node().attr<int64_t>("axis"), count);
           for (int i = 0; i < count; ++i) b.add(i, parts[i]);
         },
+    .traits = &kTraits<Role::stack>,
 };
 
 Shape unstacked_shape(const Shape& x, int64_t axis, int count) {

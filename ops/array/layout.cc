@@ -14,7 +14,7 @@
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -22,6 +22,9 @@ namespace {
 using internal::Arguments;
 using internal::infer_with;
 using internal::Integers;
+using internal::kTraits;
+using internal::Role;
+using internal::RowInputs;
 using kernels::Layout;
 
 // The shape of input 0, for an op whose input 1 has an entry for each of its axes.
@@ -52,6 +55,15 @@ Shape transposed_shape(Arguments args) {
   return shape;
 }
 
+RowInputs transposed_rows(const Node& node, int axes) {
+  const Tensor& order = node.input(1).value;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (order.size() <= axis || (index_at(order, axis) + order.size()) % order.size() != axis)
+      return {};
+  }
+  return internal::rows_of_first(node, axes);
+}
+
 const OpDef kTranspose = {
     .name = "Transpose",
     .infer = infer_with<transposed_shape, 2>,
@@ -71,6 +83,7 @@ const OpDef kTranspose = {
           const Value order = b.input(1);
           b.add(0, transpose(b.grad(), invert_permutation(order % size(order, order.dtype()))));
         },
+    .traits = &kTraits<Role::transpose, transposed_rows>,
 };
 
 Shape inverse_shape(Arguments args) { return {args.vector(0, "the permutation").count()}; }
@@ -143,11 +156,20 @@ void tile_gradient(Backward& b) {
   b.add(0, reshape(unsorted_segment_sum(grad, sources, count), sizes));
 }
 
+RowInputs tiled_rows(const Node& node, int axes) {
+  const Tensor& multiples = node.input(1).value;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (multiples.size() <= axis || index_at(multiples, axis) != 1) return {};
+  }
+  return internal::rows_of_first(node, axes);
+}
+
 const OpDef kTile = {
     .name = "Tile",
     .infer = infer_with<tiled_shape, 2>,
     .compute = compute_tile,
     .gradient = tile_gradient,
+    .traits = &kTraits<Role::tile, tiled_rows>,
 };
 
 // Pad, and PadV2, which also takes the value.
@@ -236,6 +258,7 @@ const OpDef kReverse = {
           context.output() = kernels::read_strided(context.device(), x, layout, x.shape());
         },
     .gradient = [](Backward& b) { b.add(0, reverse(b.grad(), b.input(1))); },
+    .traits = &kTraits<Role::reverse>,
 };
 
 void check_sequences(Arguments args, int64_t seq_axis, int64_t batch_axis) {

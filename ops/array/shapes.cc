@@ -13,7 +13,7 @@
 #include "runnel/ops/state/variables.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -21,6 +21,9 @@ namespace {
 using internal::Arguments;
 using internal::infer_with;
 using internal::Integers;
+using internal::kTraits;
+using internal::Role;
+using internal::RowInputs;
 
 // Shape, Size and Rank: each lists some measures of its input's shape.
 
@@ -63,6 +66,7 @@ constexpr OpDef measuring_op(std::string_view name) {
         };
       },
       .gradient = no_gradient,
+      .traits = &kTraits<kMeasure == all_sizes ? Role::shape : Role::count>,
   };
 }
 
@@ -159,11 +163,36 @@ void compute_view(KernelContext& context) {
 
 void reshape_back(Backward& b) { b.add(0, reshape(b.silent_grad(), shape_of(b.input(0)))); }
 
+RowInputs reshaped_rows(const Node& node, int axes) {
+  const Shape& x = node.input(0).shape;
+  const Shape& result = node.outputs[0].shape;
+  const int64_t row_size = x.slice(axes).num_elements();
+  if (row_size <= 0 || row_size != result.slice(axes).num_elements() ||
+      x.slice(1, axes) != result.slice(1, axes)) {
+    return {};
+  }
+  return internal::rows_of_first(node, axes);
+}
+
+RowInputs expanded_rows(const Node& node, int axes) {
+  if (!internal::spares_first_axes(node.input(1).value, node.outputs[0].shape.rank(), axes))
+    return {};
+  return internal::rows_of_first(node, axes);
+}
+
+RowInputs squeezed_rows(const Node& node, int axes) {
+  const auto& listed = node.attr<std::vector<int64_t>>("squeeze_dims");
+  if (listed.empty() || !internal::spares_first_axes(listed, node.input(0).shape.rank(), axes))
+    return {};
+  return internal::rows_of_first(node, axes);
+}
+
 const OpDef kReshape = {
     .name = "Reshape",
     .infer = infer_view<reshaped_shape>,
     .compute = compute_view<reshaped_shape>,
     .gradient = reshape_back,
+    .traits = &kTraits<Role::reshape, reshaped_rows>,
 };
 
 const OpDef kExpandDims = {
@@ -171,6 +200,7 @@ const OpDef kExpandDims = {
     .infer = infer_view<expanded_shape>,
     .compute = compute_view<expanded_shape>,
     .gradient = reshape_back,
+    .traits = &kTraits<Role::expand_dims, expanded_rows>,
 };
 
 const OpDef kSqueeze = {
@@ -188,6 +218,7 @@ const OpDef kSqueeze = {
       };
     },
     .gradient = reshape_back,
+    .traits = &kTraits<Role::squeeze, squeezed_rows>,
 };
 
 // Fill and BroadcastTo.
@@ -206,6 +237,7 @@ const OpDef kFill = {
               kernels::broadcast_to(context.device(), context.input(1), filled_shape(context));
         },
     .gradient = [](Backward& b) { b.add(1, reduce_sum(b.grad())); },
+    .traits = &kTraits<Role::fill>,
 };
 
 Shape broadcast_shape(Arguments args) {
@@ -223,6 +255,10 @@ Shape broadcast_shape(Arguments args) {
   return shape;
 }
 
+RowInputs broadcast_rows(const Node& node, int axes) {
+  return internal::rows_of_first_unbroadcast(node, axes, 1);
+}
+
 const OpDef kBroadcastTo = {
     .name = "BroadcastTo",
     .infer = infer_with<broadcast_shape, 2>,
@@ -232,6 +268,7 @@ const OpDef kBroadcastTo = {
           context.output() = kernels::broadcast_to(context.device(), context.take(0), shape);
         },
     .gradient = [](Backward& b) { b.add(0, sum_to_shape_of(b.grad(), b.input(0))); },
+    .traits = &kTraits<Role::broadcast, broadcast_rows>,
 };
 
 Tensor one(DType dtype) {
@@ -294,6 +331,7 @@ const OpDef kRange = {
           context.output() = std::move(result);
         },
     .gradient = no_gradient,
+    .traits = &kTraits<Role::range>,
 };
 
 }  // namespace

@@ -9,13 +9,15 @@
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
 
 using internal::Arguments;
 using internal::Integers;
+using internal::OpTraits;
+using internal::Role;
 using kernels::Layout;
 
 // A part of a tensor. The layout means something only if all sizes and bounds are known.
@@ -173,6 +175,7 @@ const OpDef kStridedSliceAdd = {
           b.add(0, grad);
           if (b.needs(4)) b.add(4, slice_of_grad(b, grad));
         },
+    .traits = &internal::kTraits<Role::add_to_slice>,
 };
 
 void add_grad_into_slice(Backward& b, const Value& end, const Value& strides,
@@ -181,6 +184,11 @@ void add_grad_into_slice(Backward& b, const Value& end, const Value& strides,
   b.add(0,
         add_op(kStridedSliceAdd, {b.take_sum(0), b.input(1), end, strides, grad}, attrs_of(masks)));
 }
+
+constexpr OpTraits kStridedSliceTraits = {
+    .role = Role::slice, .part = [](const Node& node) {
+      return strided_part(node.input(0).shape, node, masks_of(node)).layout;
+    }};
 
 const OpDef kStridedSlice = {
     .name = "StridedSlice",
@@ -199,6 +207,7 @@ const OpDef kStridedSlice = {
     },
     .gradient =
         [](Backward& b) { add_grad_into_slice(b, b.input(2), b.input(3), masks_of(b.node())); },
+    .traits = &kStridedSliceTraits,
 };
 
 // Zeros of the shape that input 0 lists, with input 4 in a part of them.
@@ -253,6 +262,9 @@ Part sliced_part(Arguments args) {
   return part;
 }
 
+constexpr OpTraits kSliceTraits = {
+    .role = Role::slice, .part = [](const Node& node) { return sliced_part(node).layout; }};
+
 const OpDef kSlice = {
     .name = "Slice",
     .infer = [](const Node& node) -> Types {
@@ -270,6 +282,7 @@ const OpDef kSlice = {
           const Value begin = b.input(1);
           add_grad_into_slice(b, begin + shape_of(b.output(), begin.dtype()), ones_like(begin), {});
         },
+    .traits = &kSliceTraits,
 };
 
 // Collects subscripts in the form that StridedSlice takes.

@@ -141,7 +141,7 @@ void Sweep::differentiate(Node& node) {
       fail_with(absl::StatusCode::kUnimplemented, "No gradient is defined for ", node.label(),
                 ". Use stop_gradient if its result should count as a constant.");
     }
-    if (settings_.options.keep_sparse && grads[0].is_slices() && row_inputs(node)) {
+    if (settings_.options.keep_sparse && grads[0].is_slices() && works_by_rows(node)) {
       // Lists that were joined could otherwise grow with each op, past the size of the table.
       return differentiate_rows(node, has_many_lists ? deduplicate(grads[0]) : grads[0]);
     }

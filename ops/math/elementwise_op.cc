@@ -6,7 +6,6 @@
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
-#include "runnel/ops/support/op_lists.h"
 
 namespace runnel::internal {
 namespace {
@@ -48,7 +47,7 @@ Types infer_elementwise(const Node& node) {
     shape = kernels::broadcast_shapes(shape, node.input(i).shape);
   }
   Type type(as_elementwise(node)->select(node).result, shape);
-  if (node.op->name == "Cast" && is_index(type.dtype)) type.sizes = node.input(0).sizes;
+  if (role_of(node) == Role::cast && is_index(type.dtype)) type.sizes = node.input(0).sizes;
   return {type};
 }
 
@@ -71,17 +70,6 @@ void add_unbroadcast(Backward& backward, int input, const Value& term) {
     }
   }
   backward.add(input, term);
-}
-
-OpList elementwise_ops() {
-  static const std::vector<const OpDef*> ops = [] {
-    std::vector<const OpDef*> all;
-    for (const OpList list : {arithmetic_ops(), function_ops(), logic_ops()}) {
-      all.insert(all.end(), list.begin(), list.end());
-    }
-    return all;
-  }();
-  return ops;
 }
 
 }  // namespace runnel::internal

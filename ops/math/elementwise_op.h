@@ -8,6 +8,8 @@
 #include "runnel/core/op.h"
 #include "runnel/core/operand.h"
 #include "runnel/kernels/dense/elementwise.h"
+#include "runnel/kernels/simd/transcendental.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel::internal {
 
@@ -78,12 +80,37 @@ kernels::RowKernel select_row(const Node& node) {
   }
 }
 
+/// The same, but with a loop for float32 that is written by hand.
+template <int arity, Takes takes, class Function,
+          kernels::RowFunction kernels::FloatRows::*float_row>
+kernels::RowKernel select_vectorised(const Node& node) {
+  const DType dtype = node.input(0).dtype;
+  require_same(dtype, node.input(arity - 1).dtype);
+  if (dtype == float32) return {kernels::simd_kernels<kernels::FloatRows>().*float_row, dtype};
+  const auto for_type = [dtype]<class T>() -> kernels::RowKernel {
+    if constexpr (arity == 1) {
+      return {kernels::scalar_row<Function, T, T>, dtype};
+    } else {
+      return {kernels::scalar_row<Function, T, T, T>, dtype};
+    }
+  };
+  if constexpr (takes == Takes::floats) {
+    require_float(dtype);
+    return for_type.template operator()<double>();
+  } else {
+    return dispatch_number(dtype, for_type);
+  }
+}
+
 constexpr ElementwiseOp elementwise_op(std::string_view name,
                                        kernels::RowKernel (*select)(const Node&),
                                        void (*gradient)(Backward&)) {
-  return {
-      {.name = name, .infer = infer_elementwise, .bind = bind_elementwise, .gradient = gradient},
-      select};
+  return {{.name = name,
+           .infer = infer_elementwise,
+           .bind = bind_elementwise,
+           .gradient = gradient,
+           .traits = &kTraits<Role::elementwise, rows_of_unbroadcast>},
+          select};
 }
 
 template <Takes takes, class Function>
@@ -98,9 +125,19 @@ constexpr ElementwiseOp binary(std::string_view name, Function /*function*/,
   return elementwise_op(name, select_row<2, takes, Function>, gradient);
 }
 
-// The three tables. `elementwise_ops()` joins them.
-OpList arithmetic_ops();
-OpList function_ops();
-OpList logic_ops();
+/// An op whose float32 loop is `float_row`. The function serves its other types.
+template <kernels::RowFunction kernels::FloatRows::*float_row, int arity = 1,
+          Takes takes = Takes::floats, class Function>
+constexpr ElementwiseOp vectorised(std::string_view name, Function /*function*/,
+                                   void (*gradient)(Backward&)) {
+  return elementwise_op(name, select_vectorised<arity, takes, Function, float_row>, gradient);
+}
+
+/// The op, with a role by which passes know it.
+template <Role kRole>
+constexpr ElementwiseOp with_role(ElementwiseOp op) {
+  op.traits = &kTraits<kRole, rows_of_unbroadcast>;
+  return op;
+}
 
 }  // namespace runnel::internal

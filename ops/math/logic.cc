@@ -8,6 +8,7 @@
 #include "runnel/ops/math/elementwise_op.h"
 #include "runnel/ops/sparse/indexed_slices_math.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace internal {
@@ -15,9 +16,10 @@ namespace {
 
 constexpr ElementwiseOp kEqual = binary<Takes::anything>("Equal", std::equal_to());
 constexpr ElementwiseOp kNotEqual = binary<Takes::anything>("NotEqual", std::not_equal_to());
-constexpr ElementwiseOp kLess = binary<Takes::numbers>("Less", std::less());
+constexpr ElementwiseOp kLess = with_role<Role::less>(binary<Takes::numbers>("Less", std::less()));
 constexpr ElementwiseOp kLessEqual = binary<Takes::numbers>("LessEqual", std::less_equal());
-constexpr ElementwiseOp kGreater = binary<Takes::numbers>("Greater", std::greater());
+constexpr ElementwiseOp kGreater =
+    with_role<Role::greater>(binary<Takes::numbers>("Greater", std::greater()));
 constexpr ElementwiseOp kGreaterEqual =
     binary<Takes::numbers>("GreaterEqual", std::greater_equal());
 constexpr ElementwiseOp kIsFinite =
@@ -27,7 +29,8 @@ constexpr ElementwiseOp kIsNan =
 constexpr ElementwiseOp kIsInf =
     unary<Takes::floats>("IsInf", [](auto x) { return std::isinf(x); });
 constexpr ElementwiseOp kLogicalNot = unary<Takes::bools>("LogicalNot", std::logical_not());
-constexpr ElementwiseOp kLogicalAnd = binary<Takes::bools>("LogicalAnd", std::bit_and());
+constexpr ElementwiseOp kLogicalAnd =
+    with_role<Role::logical_and>(binary<Takes::bools>("LogicalAnd", std::bit_and()));
 constexpr ElementwiseOp kLogicalOr = binary<Takes::bools>("LogicalOr", std::bit_or());
 
 struct Choose {
@@ -86,9 +89,10 @@ kernels::RowKernel select_cast(const Node& node) {
   });
 }
 
-constexpr ElementwiseOp kCast = elementwise_op("Cast", select_cast, [](Backward& backward) {
-  backward.add(0, cast(backward.raw_grad(), backward.input(0).dtype()));
-});
+constexpr ElementwiseOp kCast =
+    with_role<Role::cast>(elementwise_op("Cast", select_cast, [](Backward& backward) {
+      backward.add(0, cast(backward.raw_grad(), backward.input(0).dtype()));
+    }));
 
 }  // namespace
 

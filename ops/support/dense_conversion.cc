@@ -24,7 +24,7 @@ std::string cause(const Value& slices, std::string_view consumer, SourceLine lin
 std::string fix(const Value& slices) {
   const Value::Origin& origin = slices.origin();
   if (origin.gather == nullptr) return "\n  Fix: call densify to accept the cost.";
-  const bool left_loop = origin.left != nullptr && origin.left->op->name == "While";
+  const bool left_loop = origin.left != nullptr && role_of(*origin.left) == Role::loop;
   const Node* consumer = Access::state(slices.graph()).gradient_of;
   return to_string(
       "\n  Fix: ",
@@ -32,7 +32,7 @@ std::string fix(const Value& slices) {
                   "If it reads few, "
                 : "",
       "gather straight from the variable or input, and apply the other ops to the gathered rows.",
-      consumer != nullptr && row_inputs(*consumer)
+      consumer != nullptr && works_by_rows(*consumer)
           ? " Or pass {.keep_sparse = true} to gradients or minimize (--keep-sparse), which "
             "carries the slices through this op."
           : "");

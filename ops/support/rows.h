@@ -9,13 +9,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runnel/core/value.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel::internal {
 
-/// If row i of the node's one result needs only row i of some inputs, and the others whole: the
-/// positions of the former. Otherwise, or if too little is known of the shapes to tell, nothing.
-/// One whose number of rows is unknown may turn out to be a single row that is broadcast.
-std::optional<std::vector<int>> row_inputs(const Node& node);
+/// Whether the node has one result, and `row_inputs`.
+inline bool works_by_rows(const Node& node) { return node.output_count() == 1 && row_inputs(node); }
 
 /// Builds chosen rows of values in the open block, each once.
 class Rows {

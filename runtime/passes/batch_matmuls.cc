@@ -3,14 +3,13 @@
 #include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
-#include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/steps_ahead.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/matmul_ops.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
@@ -44,7 +43,7 @@ class Matcher {
       return std::nullopt;
     }
     const Node& left = *product.inputs[0].node;
-    const bool is_joined = is_op(left, "ConcatV2", joining_ops()) && left.input_count() == 3 &&
+    const bool is_joined = role_of(left) == Role::concat && left.input_count() == 3 &&
                            (left.input(2).as_index() == 1 || left.input(2).as_index() == -1);
     const Output step = is_joined ? left.inputs[0] : product.inputs[0];
     const Node* reader = reader_of(step);
@@ -68,15 +67,14 @@ class Matcher {
     const auto position = std::find(variables.begin(), variables.end(), index) - variables.begin();
     if (position >= variable_count(loop_)) return position == variable_count(loop_);
     const Node& next = *loop_.blocks[1]->results[position].node;
-    return is_op(next, "AddV2", elementwise_ops()) && next.inputs[0] == index &&
-           next.input(1).as_index() == 1;
+    return role_of(next) == Role::add && next.inputs[0] == index && next.input(1).as_index() == 1;
   }
 
   // The node that reads `step` from an invariant array or tensor, or null.
   const Node* reader_of(Output step) {
     const Node* node = step.node->op == &kEnsureShape ? step.node->inputs[0].node : step.node;
-    const bool reads_row = node->op == &kArrayGet || (is_op(*node, "GatherV2", gather_ops()) &&
-                                                      node->input(2).as_index() == 0);
+    const bool reads_row = node->op == &kArrayGet ||
+                           (role_of(*node) == Role::gather && node->input(2).as_index() == 0);
     return reads_row && node->input(1).shape.rank() == 0 && is_invariant(node->inputs[0]) &&
                    counts_up(node->inputs[1])
                ? node
@@ -109,27 +107,17 @@ Output batch(Node& product, const Match& match, Output ahead) {
                                          ? split_weight(state.graph, product.inputs[1], match.width)
                                          : std::vector{Value(product.inputs[1])};
   Node* batched = multiply(match.step, weights[0].output());
-  batched->op = &kBatchedMatMul;
+  batched->op = &kLookAheadProduct;
+  const Output unpacked = state.graph.constant(Tensor::zeros(float32, {0})).output();
   batched->inputs.insert(batched->inputs.end(),
-                         {ahead, match.reader->inputs[0], match.reader->inputs[1]});
+                         {unpacked, ahead, match.reader->inputs[0], match.reader->inputs[1]});
   if (!is_joined) return batched->output();
   return add_n({batched->output(), multiply(match.joined, weights[1].output())->output()}).output();
 }
 
 }  // namespace
 
-const OpDef kBatchedMatMul = {
-    .name = "MatMul", .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
-      return [from_array = node.input(3).array_depth > 0](KernelContext& context) {
-        const StepsAhead::Step step = {context.input(3), from_array, index_at(context.input(4), 0),
-                                       context.input(0)};
-        context.output() = held<StepsAhead>(context.input(2))
-                               .multiply(context.device(), step, context.input(1),
-                                         context.input_count() > 5 ? context.input(5) : Tensor());
-      };
-    }};
-
-bool batch_matmuls(Graph& program) {
+bool batch_matmuls(Graph& program, const Planning& /*planning*/) {
   GraphState& state = Access::state(program);
   absl::flat_hash_map<const Node*, std::pair<Match, Output>> matches;
   for (Block& body : state.blocks) {
@@ -142,11 +130,11 @@ bool batch_matmuls(Graph& program) {
       if (const std::optional<Match> match = matcher.match(*node)) found.emplace_back(node, *match);
     }
     const BlockScope inside(state, &body);
+    const Override timing(state.timing, Timing::first_iteration);
     for (const auto& [node, match] : found) {
       matches[node] = {match, state.add_node(kStepsAhead, {})->output()};
     }
     std::rotate(body.nodes.begin(), body.nodes.end() - std::ssize(found), body.nodes.end());
-    body.hoisted += static_cast<int>(found.size());
   }
   if (matches.empty()) return false;
 

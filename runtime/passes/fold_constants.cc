@@ -4,6 +4,7 @@
 #include "runnel/core/allocator.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/autodiff/custom_gradient_op.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 
@@ -36,7 +37,8 @@ bool is_small_enough(const Node& node) {
 }
 
 bool only_passes_on(const Node& node) {
-  if (node.op == &kIdentity || node.op == &kStopGradient) return true;
+  if (node.op == &kIdentity || node.op == &kStopGradient || node.op == &kCustomGradient)
+    return true;
   if (node.op != &kEnsureShape && node.op != &kPlaceholderWithDefault) return false;
   return node.input(0).shape.refines(node.attr<Shape>("shape"));
 }
@@ -55,23 +57,25 @@ std::optional<std::vector<Tensor>> known_outputs(const Node& node, const Device&
 
 }  // namespace
 
-bool fold_constants(Graph& program) {
+bool fold_constants(Graph& program, const Planning& planning) {
   const Allocator::Handle allocator = Allocator::create();
   allocator->begin_run(budget_for(program));
   const Device device = Access::device(allocator.get(), nullptr);
   Rewriter rewriter(program);
   rewriter.walk([&](Node& node) {
+    planning.device.stop_if_interrupted();
     // What a node waits for still has to run.
     const auto keep_control_inputs = [&node] {
       std::vector<Node*>& targets = node.block->targets;
       for (Node* before : node.control_inputs) targets.push_back(before);
     };
     if (only_passes_on(node)) {
-      rewriter.replace(node.output(), node.inputs[0]);
+      for (int i = 0; i < node.output_count(); ++i)
+        rewriter.replace(node.output(i), node.inputs[i]);
       keep_control_inputs();
     } else if (const std::optional<std::vector<Tensor>> values = known_outputs(node, device)) {
       for (int i = 0; i < node.output_count(); ++i) {
-        rewriter.replace(node.output(i), program.constant((*values)[i]).output());
+        rewriter.replace(node.output(i), program.constant(planning.shared((*values)[i])).output());
       }
       keep_control_inputs();
     }

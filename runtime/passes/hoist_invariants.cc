@@ -29,19 +29,22 @@ std::pair<std::vector<Node*>, int> invariants_first(Block& block, Invariants& in
   return {std::move(nodes), count};
 }
 
-// Returns whether any node left the loop.
+// Returns whether any node but a constant was hoisted.
 bool hoist(Node& loop) {
   Block& head = *loop.blocks[0];
   Block& body = *loop.blocks[1];
   Invariants invariants(loop);
   auto [head_nodes, leaving] = invariants_first(head, invariants);
   // The body's run only once the condition has held, so a loop of no steps cannot fail on them.
-  std::tie(body.nodes, body.hoisted) = invariants_first(body, invariants);
+  auto [body_nodes, hoisted] = invariants_first(body, invariants);
+  body.nodes = std::move(body_nodes);
+  for (int i = 0; i < hoisted; ++i) body.nodes[i]->timing = Timing::first_iteration;
 
   // The head always runs, so its own can go before the loop.
   const auto staying = head_nodes.begin() + leaving;
-  if (std::all_of(head_nodes.begin(), staying, [](Node* node) { return node->op == &kConst; })) {
-    return false;
+  const auto is_constant = [](const Node* node) { return node->op == &kConst; };
+  if (std::all_of(head_nodes.begin(), staying, is_constant)) {
+    return !std::all_of(body.nodes.begin(), body.nodes.begin() + hoisted, is_constant);
   }
   std::vector<Node*>& outside = loop.block->nodes;
   outside.insert(std::find(outside.begin(), outside.end(), &loop), head_nodes.begin(), staying);
@@ -58,7 +61,7 @@ bool hoist(Node& loop) {
 }  // namespace
 
 // Inner loops come first, so what leaves one can be hoisted in the next.
-bool hoist_invariants(Graph& program) {
+bool hoist_invariants(Graph& program, const Planning& /*planning*/) {
   bool has_moved = false;
   for (Node& node : Access::state(program).nodes) {
     if (node.op == &kWhile) has_moved |= hoist(node);

@@ -2,14 +2,13 @@
 #include <cstring>
 
 #include "absl/hash/hash.h"
+#include "absl/types/span.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
 namespace {
-
-constexpr size_t kMostBytesHashed = 256;
 
 std::string_view bytes_of(const Tensor& tensor) {
   return {tensor.data<char>(), tensor.byte_size()};
@@ -24,6 +23,21 @@ bool same_attr(const Attr& a, const Attr& b) {
   return x->dtype() == y->dtype() && x->shape() == y->shape() && bytes_of(*x) == bytes_of(*y);
 }
 
+// All of an attribute is hashed, or many that differ only late would make planning quadratic.
+template <class T>
+const T& hashable(const T& content) {
+  return content;
+}
+size_t hashable(const Shape& shape) {
+  return absl::HashOf(absl::MakeConstSpan(shape.begin(), shape.end()));
+}
+size_t hashable(const Tensor& tensor) {
+  return absl::HashOf(hashable(tensor.shape()),
+                      tensor.dtype() == string ? absl::HashOf(absl::MakeConstSpan(
+                                                     tensor.data<std::string>(), tensor.size()))
+                                               : absl::HashOf(bytes_of(tensor)));
+}
+
 // What a node computes. Reads are alike only if no write comes between them.
 struct Computation {
   const Node* node;
@@ -34,6 +48,7 @@ struct Computation {
     const Attrs& y = b.node->attrs;
     return a.node->op == b.node->op && a.node->block == b.node->block &&
            a.writes_before == b.writes_before && a.node->inputs == b.node->inputs &&
+           a.node->attachment == b.node->attachment &&
            std::equal(x.begin(), x.end(), y.begin(), y.end(), same_attr);
   }
 
@@ -43,18 +58,10 @@ struct Computation {
     state = State::combine(std::move(state), node.op, node.block, node.inputs,
                            computation.writes_before);
     for (const Attr& attr : node.attrs) {
-      if (const auto* text = std::get_if<std::string>(&attr.content)) {
-        state = State::combine(std::move(state), *text);
-      } else if (const auto* number = std::get_if<int64_t>(&attr.content)) {
-        state = State::combine(std::move(state), *number);
-      } else if (const auto* tensor = std::get_if<Tensor>(&attr.content); tensor == nullptr) {
-        continue;
-      } else if (tensor->dtype() != string) {
-        state = State::combine(std::move(state), tensor->size(),
-                               bytes_of(*tensor).substr(0, kMostBytesHashed));
-      } else if (tensor->size() > 0) {
-        state = State::combine(std::move(state), *tensor->data<std::string>());
-      }
+      const auto combine = [&](const auto& content) {
+        return State::combine(std::move(state), hashable(content));
+      };
+      state = std::visit(combine, attr.content);
     }
     return state;
   }
@@ -84,7 +91,7 @@ void merge_histories(Node& owner, Rewriter& rewriter) {
 
 }  // namespace
 
-bool merge_duplicates(Graph& program) {
+bool merge_duplicates(Graph& program, const Planning& /*planning*/) {
   Rewriter rewriter(program);
   absl::flat_hash_map<Computation, Node*> seen;
   int writes = 0;

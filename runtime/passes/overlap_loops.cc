@@ -3,14 +3,13 @@
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
 #include "runnel/runtime/passes/passes.h"
-#include "runnel/runtime/plan.h"
 
 namespace runnel::internal {
 namespace {
 
 // Regroups the top level's nodes. After a loop, whatever depends on it waits, and the rest goes
 // ahead of it. A second loop that does not depend on it joins it.
-class Scheduler {
+class Regrouper {
  public:
   void add(Node* node) {
     if (node->effect == Effect::writes || (node->op == &kWhile && must_wait(*node))) flush();
@@ -35,7 +34,7 @@ class Scheduler {
   }
 
   void flush() {
-    for (size_t i = 1; i < loops_.size(); ++i) loops_[i - 1]->attrs.emplace_back(kBesideNext, true);
+    for (size_t i = 1; i < loops_.size(); ++i) loops_[i - 1]->timing = Timing::with_next_loop;
     order_.insert(order_.end(), loops_.begin(), loops_.end());
     order_.insert(order_.end(), waiting_.begin(), waiting_.end());
     loops_.clear();
@@ -51,11 +50,13 @@ class Scheduler {
 
 }  // namespace
 
-void overlap_loops(Graph& program) {
+bool overlap_loops(Graph& program, const Planning& /*planning*/) {
   std::vector<Node*>& nodes = Access::state(program).root->nodes;
-  Scheduler scheduler;
-  for (Node* node : nodes) scheduler.add(node);
-  nodes = scheduler.finish();
+  Regrouper regrouper;
+  for (Node* node : nodes) regrouper.add(node);
+  nodes = regrouper.finish();
+  return std::any_of(nodes.begin(), nodes.end(),
+                     [](const Node* node) { return node->timing == Timing::with_next_loop; });
 }
 
 }  // namespace runnel::internal

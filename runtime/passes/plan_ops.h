@@ -1,20 +1,21 @@
-// Ops that exist only in plans, and that one pass makes and a later one looks for. Those that stand
-// for a MatMul keep its name, for errors.
+// The products that exist only in plans. One pass makes each, and later ones and schedules look for
+// it. Each takes `a`, `b`, and then `b` packed or an empty tensor, unless its comment says
+// otherwise.
 #pragma once
 
 #include "runnel/core/op.h"
 
 namespace runnel::internal {
 
-/// Takes `a`, `b`, `b` packed or an empty tensor, and perhaps a sum to add to.
-extern const OpDef kTunedMatMul;
-/// Takes a step, its weight, a `StepsAhead`, the source of steps, the step's index, and perhaps the
-/// weight packed.
-extern const OpDef kBatchedMatMul;
+extern const OpDef kPackedProduct;
+/// Also takes a sum to add the product to.
+extern const OpDef kProductAndSum;
+/// Also takes a `StepsAhead`, the array or tensor of which `a` is a step, and that step's index.
+extern const OpDef kLookAheadProduct;
 /// Takes a `ProductSum`, `a` and `b`, and passes the sum on.
 extern const OpDef kAddProduct;
 
 /// The shape rule of an op that gives the handle of a held object.
-inline Types infer_handle(const Node& /*node*/) { return {{uint8, {0}}}; }
+Types infer_handle(const Node& node);
 
 }  // namespace runnel::internal

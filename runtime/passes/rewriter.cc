@@ -11,17 +11,14 @@ void Rewriter::walk(const std::function<void(Node&)>& visit) { walk(*state_.root
 
 void Rewriter::walk(Block& block, const std::function<void(Node&)>& visit) {
   const BlockScope inside(state_, &block);
-  const std::vector<Node*> nodes = std::exchange(block.nodes, {});
-  const int hoisted = block.hoisted;
-  for (int i = 0; i < std::ssize(nodes); ++i) {
-    Node& node = *nodes[i];
-    for (Output& input : node.inputs) update(input);
-    for (Block* inner : node.blocks) walk(*inner, visit);
-    state_.line = node.line;
-    visit(node);
-    block.nodes.push_back(&node);
+  for (Node* node : std::exchange(block.nodes, {})) {
+    for (Output& input : node->inputs) update(input);
+    for (Block* inner : node->blocks) walk(*inner, visit);
+    state_.line = node->line;
+    const Override timing(state_.timing, node->timing);
+    visit(*node);
+    block.nodes.push_back(node);
     for (Node* follower : std::exchange(followers_, {})) block.nodes.push_back(follower);
-    if (i < hoisted) block.hoisted = static_cast<int>(block.nodes.size());
   }
   for (Output& result : block.results) update(result);
   for (Block::Saved& saved : block.saved) update(saved.value);

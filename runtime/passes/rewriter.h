@@ -12,7 +12,7 @@ class Rewriter {
   explicit Rewriter(Graph& program) : state_(Access::state(program)) {}
 
   /// Calls `visit` on each node, an owner after the nodes inside it, with its inputs already
-  /// replaced. Nodes that `visit` builds come just before the node, and have its line.
+  /// replaced. Nodes that `visit` builds come just before the node, and have its line and timing.
   void walk(const std::function<void(Node&)>& visit);
 
   /// Builds a node that comes just after the one that is being visited.

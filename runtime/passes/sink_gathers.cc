@@ -9,8 +9,8 @@
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
-#include "runnel/ops/support/op_lists.h"
 #include "runnel/ops/support/rows.h"
+#include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 
@@ -25,13 +25,13 @@ constexpr size_t kMostIdLists = 8;
 constexpr int64_t kFewestRowsForLoop = 65536;
 
 bool gathers_rows(const Node& node) {
-  return is_op(node, "GatherV2", gather_ops()) && node.input(2).as_index() == 0 &&
+  return role_of(node) == Role::gather && node.input(2).as_index() == 0 &&
          node.attr<int64_t>("batch_dims") == 0 && node.input(1).shape.rank() != Shape::kMaxRank;
 }
 
 // Whether the node is a Shape that needs only the number of rows.
 bool counts_rows(const Node& node) {
-  return is_op(node, "Shape", shape_ops()) && node.input(0).shape.rank() > 0 &&
+  return role_of(node) == Role::shape && node.input(0).shape.rank() > 0 &&
          node.input(0).shape.slice(1).is_known();
 }
 
@@ -173,6 +173,6 @@ class Sinker {
 
 }  // namespace
 
-bool sink_gathers(Graph& program) { return Sinker(program).run(); }
+bool sink_gathers(Graph& program, const Planning& /*planning*/) { return Sinker(program).run(); }
 
 }  // namespace runnel::internal

@@ -15,7 +15,7 @@
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/math/elementwise_op.h"
 #include "runnel/ops/math/matmul_ops.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 
@@ -78,7 +78,7 @@ const OpDef kAccumulateOneRow = {.name = "TensorArrayAccumulate", .compute = acc
 const OpDef kDensifyPieces = {.name = "TensorScatterAdd", .compute = densify_pieces};
 
 bool reverses_rows(const Node& node) {
-  return is_op(node, "ReverseV2", layout_ops()) && node.input(1).value.size() == 1 &&
+  return role_of(node) == Role::reverse && node.input(1).value.size() == 1 &&
          index_at(node.input(1).value, 0) == 0;
 }
 
@@ -90,7 +90,7 @@ bool is_on_many(const Node& node, const OpDef& op) {
 }
 
 bool are_distinct(Output indices) {
-  if (indices.node->op != &kConst) return is_op(*indices.node, "Range", shape_ops());
+  if (indices.node->op != &kConst) return role_of(*indices.node) == Role::range;
   const Tensor& known = indices.type().value;
   for (int64_t i = 1; i < known.size(); ++i) {
     if (index_at(known, i) <= index_at(known, i - 1)) return false;
@@ -103,9 +103,9 @@ bool is_number(const Type& type, double number) {
          dispatch_float(type.dtype, [&]<class T>() { return type.value.scalar<T>() == number; });
 }
 
-class Skipper {
+class CopyEliminator {
  public:
-  explicit Skipper(Graph& program)
+  explicit CopyEliminator(Graph& program)
       : program_(program), rewriter_(program), uses_(count_uses(program)) {}
 
   bool run() {
@@ -125,7 +125,7 @@ class Skipper {
 
  private:
   bool skip_measured(Node& node) {
-    if (!is_op(node, "Shape", shape_ops())) return false;
+    if (role_of(node) != Role::shape) return false;
     const Node& source = maker(node, 0);
     if (reverses_rows(source)) {
       node.inputs[0] = source.inputs[0];
@@ -160,7 +160,7 @@ class Skipper {
   bool skip_repeated_row(Node& node) {
     if (!is_on_many(node, kArrayAccumulate)) return false;
     const Node& rows = maker(node, 2);
-    if (!is_op(rows, "BroadcastTo", shape_ops())) return false;
+    if (role_of(rows) != Role::broadcast) return false;
     const Shape& row = rows.input(0).shape;
     const bool lacks_axis = row.has_rank() && row.rank() < rows.outputs[0].shape.rank();
     if (!lacks_axis && (row.rank() < 1 || row[0] != 1)) return false;
@@ -176,14 +176,13 @@ class Skipper {
     }
     for (const int side : {0, 1}) {
       const Node& repeated = maker(node, side);
-      const bool repeats =
-          is_op(repeated, "BroadcastTo", shape_ops()) || is_op(repeated, "Tile", layout_ops());
+      const bool repeats = role_of(repeated) == Role::broadcast || role_of(repeated) == Role::tile;
       if (!repeats || !repeated.input(0).shape.is_known() ||
           repeated.input(0).shape.num_elements() != 1) {
         continue;
       }
       node.inputs[side] = repeated.inputs[0];
-      if (is_op(node, "Mul", elementwise_ops()) && is_number(node.input(side), 1)) {
+      if (role_of(node) == Role::multiply && is_number(node.input(side), 1)) {
         node.op = &kIdentity;
         node.inputs = {node.inputs[1 - side]};
       }
@@ -206,12 +205,12 @@ class Skipper {
 
   // The slices that a loop's steps gave are made dense without being joined first.
   bool skip_joined_slices(Node& node) {
-    if (!is_op(node, "TensorScatterAdd", segment_ops())) return false;
+    if (role_of(node) != Role::scatter_add) return false;
     const Node& zeros = maker(node, 0);
     const Node& indices = maker(node, 1);
     const Node& rows = maker(node, 2);
-    if (!is_op(zeros, "Fill", shape_ops()) || !is_number(zeros.input(1), 0) ||
-        zeros.outputs[0].shape.rank() < 1 || !is_op(indices, "ExpandDims", shape_ops()) ||
+    if (role_of(zeros) != Role::fill || !is_number(zeros.input(1), 0) ||
+        zeros.outputs[0].shape.rank() < 1 || role_of(indices) != Role::expand_dims ||
         indices.input(0).shape.rank() != 1 || indices.input(1).as_index() != -1 ||
         rows.op != &kArrayConcat || node.inputs[2].index != 0) {
       return false;
@@ -229,6 +228,8 @@ class Skipper {
 
 }  // namespace
 
-bool skip_copies(Graph& program) { return Skipper(program).run(); }
+bool skip_copies(Graph& program, const Planning& /*planning*/) {
+  return CopyEliminator(program).run();
+}
 
 }  // namespace runnel::internal

@@ -7,7 +7,7 @@
 #include "runnel/kernels/dense/product_sum.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/math/matmul_ops.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
@@ -64,8 +64,8 @@ class Summer {
     if (node.op == &kMatMul) {
       return node.attr<bool>("transpose_a") && !node.attr<bool>("transpose_b");
     }
-    return node.op == &kSumToShape && sum.rank() == 1 && node.input(0).shape.rank() == 2 &&
-           node.input(0).shape[1] == sum[0];
+    return node.op == &kSumToShape && sum.rank() == 1 && node.input(0).shape.rank() >= 2 &&
+           node.input(0).shape.dim(-1) == sum[0];
   }
 
   // The nodes that each iteration adds to the variable, in order; none if it does anything else.
@@ -86,8 +86,7 @@ class Summer {
       if (!is_only_added(value) || (value != variable && node.block != loop.blocks[1])) return {};
       if (value == variable) {
         has_variable = true;
-      } else if (is_op(node, "AddN", elementwise_ops()) ||
-                 is_op(node, "AddV2", elementwise_ops())) {
+      } else if (role_of(node) == Role::add_n || role_of(node) == Role::add) {
         pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
       } else if (is_term(node, type.shape)) {
         terms.push_back(&node);
@@ -122,20 +121,9 @@ class Summer {
   absl::flat_hash_set<const Node*> waited_for_;
 };
 
-void add_product(KernelContext& context) {
-  auto& sum = held<ProductSum>(context.input(0));
-  const Tensor& a = context.input(1);
-  const Tensor& b = context.input(2);
-  sum.check(a, b);
-  sum.add(context.device(), 0, a.data(), b.data(), 0, b.dim(0));
-  context.output() = context.take(0);
-}
-
 }  // namespace
 
-const OpDef kAddProduct = {.name = "MatMul", .compute = add_product};
-
-bool sum_products(Graph& program) {
+bool sum_products(Graph& program, const Planning& /*planning*/) {
   return Access::state(program).blocks.size() > 1 && Summer(program).run();
 }
 

@@ -2,7 +2,7 @@
 
 #include "runnel/kernels/sparse/tensor_proto.h"
 #include "runnel/ops/support/add_op.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 

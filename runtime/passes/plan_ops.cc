@@ -1,0 +1,86 @@
+#include "runnel/runtime/passes/plan_ops.h"
+
+#include "runnel/core/elements.h"
+#include "runnel/core/held.h"
+#include "runnel/kernels/dense/matmul.h"
+#include "runnel/kernels/dense/product_sum.h"
+#include "runnel/kernels/dense/steps_ahead.h"
+#include "runnel/ops/math/matmul_ops.h"
+#include "runnel/ops/support/traits.h"
+
+namespace runnel::internal {
+namespace {
+
+kernels::Transposes transposes_of(const Node& node) {
+  return {node.attr<bool>("transpose_a"), node.attr<bool>("transpose_b")};
+}
+
+Types infer_product(const Node& node) { return kMatMul.infer(node); }
+
+Types infer_product_and_sum(const Node& node) {
+  Types types = infer_product(node);
+  const Shape& sum = node.input(3).shape;
+  types[0].shape = types[0].shape.merge(sum.rank() == 1 ? Shape{unknown} + sum : sum);
+  return types;
+}
+
+RowInputs product_rows(const Node& node, int axes) { return kMatMul.traits->rows(node, axes); }
+
+RowInputs product_and_sum_rows(const Node& node, int axes) {
+  RowInputs rows = product_rows(node, axes);
+  if (rows && node.input(3).shape.rank() == 2) rows->push_back(3);
+  return rows;
+}
+
+Kernel bind_product(const Node& node, Resources& /*resources*/) {
+  return [transposes = transposes_of(node)](KernelContext& context) {
+    context.output() = kernels::matmul(context.device(), context.input(0), context.input(1),
+                                       transposes, context.input(2));
+  };
+}
+
+Kernel bind_product_and_sum(const Node& node, Resources& /*resources*/) {
+  return [transposes = transposes_of(node)](KernelContext& context) {
+    context.output() = kernels::add_matmul(context.device(), context.take(3), context.input(0),
+                                           context.input(1), transposes, context.input(2));
+  };
+}
+
+Kernel bind_look_ahead(const Node& node, Resources& /*resources*/) {
+  return [from_array = node.input(4).array_depth > 0](KernelContext& context) {
+    const kernels::StepsAhead::Step step = {context.input(4), from_array,
+                                            index_at(context.input(5), 0), context.input(0)};
+    context.output() = held<kernels::StepsAhead>(context.input(3))
+                           .multiply(context.device(), step, context.input(1), context.input(2));
+  };
+}
+
+void add_product(KernelContext& context) {
+  auto& sum = held<kernels::ProductSum>(context.input(0));
+  const Tensor& a = context.input(1);
+  const Tensor& b = context.input(2);
+  sum.check(a.shape(), b.shape());
+  sum.add(context.device(), 0, a.data(), b.data(), b.size());
+  context.output() = context.take(0);
+}
+
+}  // namespace
+
+const OpDef kPackedProduct = {.name = "PackedMatMul",
+                              .infer = infer_product,
+                              .bind = bind_product,
+                              .traits = &kTraits<Role::product, product_rows>};
+const OpDef kProductAndSum = {.name = "MatMulAndAdd",
+                              .infer = infer_product_and_sum,
+                              .bind = bind_product_and_sum,
+                              .traits = &kTraits<Role::product, product_and_sum_rows>};
+const OpDef kLookAheadProduct = {.name = "LookAheadMatMul",
+                                 .infer = infer_product,
+                                 .bind = bind_look_ahead,
+                                 .traits = &kTraits<Role::product, product_rows>};
+const OpDef kAddProduct = {
+    .name = "AccumulateMatMul", .infer = infer_handle, .compute = add_product};
+
+Types infer_handle(const Node& /*node*/) { return {{uint8, {0}}}; }
+
+}  // namespace runnel::internal
