@@ -104,6 +104,11 @@ TEST_F(Logical, BesideABoolOrAPointerTheyShortCircuit) {
   EXPECT_TRUE(std::optional<Value>(none) && x);
 }
 
+TEST_F(Logical, AFeedGetsTheCppBool) {
+  const Value flag = graph.placeholder("flag", boolean, {});
+  EXPECT_TRUE(Session(graph).run(flag, {{flag, !none}}).value()[0].scalar<bool>());
+}
+
 TEST_F(Logical, TestingABoolValueInCppWarns) {
   const Value chosen = x > 0 ? x : -x;
   ASSERT_EQ(capture.warnings().size(), 1);

@@ -1,7 +1,14 @@
 // Counts of bytes and allocations. Every copy of a tensor or an array is an allocation of a run.
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <fstream>
+#include <random>
+#include <thread>
 
 #include "absl/base/config.h"
+#include "runnel/core/heap.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 
@@ -195,6 +202,97 @@ TEST(Memory, ASparseUpdateNeverCopiesItsTable) {
               100 * kWidth * 4);
   }
 }
+
+// What sessions hold is measured as the pages that their heaps map, which bounds the resident part.
+class HeldMemory : public ::testing::Test {
+ protected:
+  static constexpr int64_t kMiB = 1 << 20;
+
+  int64_t held() const { return static_cast<int64_t>(internal::Heap::total_mapped()) - before_; }
+  absl::Status fill(Session& session, int64_t bytes) {
+    return session.run(filled_, {{size_, bytes / 4}}).status();
+  }
+
+  Graph graph;
+
+ private:
+  const int64_t before_ = static_cast<int64_t>(internal::Heap::total_mapped());
+  const Value size_ = graph.placeholder("size", int64, {});
+  const Value filled_ = graph.zeros({size_});
+};
+
+TEST_F(HeldMemory, StaysNearThePeakUnderVaryingShapes) {
+  const Value x = graph.placeholder("x", float32, {unknown, unknown});
+  const Value y =
+      repeat(dim(x, 0), gather(x, 0), [&](Value i, Value h) { return h * gather(x, i); });
+  const Value grad = gradients(y, x)[0];
+  Session session(graph);
+  std::mt19937 random(1);
+  int64_t peak = 0;
+  for (int run = 0; run < 30; ++run) {
+    const int64_t steps = 50 + random() % 50;
+    const int64_t width = 1000 + random() % 30000;
+    const Results results =
+        session.run(grad, {{x, Tensor::zeros(float32, {steps, width})}}).value();
+    peak = std::max(peak, results.peak_bytes());
+    ASSERT_LE(held(), peak * 3 / 2 + 30 * kMiB);
+  }
+  EXPECT_GT(peak, 10 * kMiB);
+}
+
+TEST_F(HeldMemory, StaysNearThePeakWhileAConcatGrows) {
+  const Value piece = graph.ones({kMiB / 4});
+  const Value grown = std::get<1>(while_loop([](Value i, Value) { return i < 30; },
+                                             [&](Value i, Value all) {
+                                               return std::tuple{i + 1, concat({all, piece}, 0)};
+                                             },
+                                             std::tuple{0, piece},
+                                             {.shape_invariants = {Shape(), Shape{unknown}}}));
+  Session session(graph);
+  const Results results = session.run(grown).value();
+  EXPECT_EQ(results[0].tensor().size(), 31 * kMiB / 4);
+  EXPECT_LE(held(), results.peak_bytes() * 3 / 2 + 30 * kMiB);
+}
+
+TEST_F(HeldMemory, GoesBackWhenIdleOrWhenRunsAreSmall) {
+  Session idle(graph);
+  Session busy(graph);
+  ASSERT_TRUE(fill(idle, 64 * kMiB).ok());
+  ASSERT_TRUE(fill(busy, 64 * kMiB).ok());
+  EXPECT_GT(held(), 100 * kMiB);
+  for (int tries = 0; tries < 600 && held() > 20 * kMiB; ++tries) {
+    ASSERT_TRUE(fill(busy, 1000).ok());
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  EXPECT_LE(held(), 20 * kMiB);
+}
+
+TEST_F(HeldMemory, GoesBackWithTheSession) {
+  {
+    Session session(graph);
+    ASSERT_TRUE(fill(session, 64 * kMiB).ok());
+  }
+  EXPECT_LE(held(), 2 * kMiB);
+}
+
+#if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && !defined(ABSL_HAVE_THREAD_SANITIZER)
+TEST_F(HeldMemory, IsGivenUpBeforeAnAddressLimitRefusesARun) {
+  Session first(graph, {.threads = 1});
+  Session second(graph, {.threads = 1});
+  ASSERT_TRUE(fill(first, 100 * kMiB).ok());
+  rlimit old_limit{};
+  getrlimit(RLIMIT_AS, &old_limit);
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const rlimit limit = {pages * getpagesize() + 50 * kMiB, old_limit.rlim_max};
+  setrlimit(RLIMIT_AS, &limit);
+  EXPECT_EQ(fill(first, 120 * kMiB), absl::OkStatus());
+  EXPECT_EQ(fill(second, 110 * kMiB), absl::OkStatus());
+  EXPECT_NO_THROW(Tensor::zeros(uint8, {100 * kMiB}));
+  EXPECT_TRUE(absl::IsResourceExhausted(fill(first, 400 * kMiB)));
+  setrlimit(RLIMIT_AS, &old_limit);
+}
+#endif
 
 }  // namespace
 }  // namespace runnel::testing

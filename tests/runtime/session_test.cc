@@ -1,6 +1,12 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <set>
 #include <thread>
 
+#include "absl/base/config.h"
+#include "runnel/core/machine.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
@@ -289,6 +295,120 @@ TEST(GradientChecker, TellsARightRuleFromAWrongOne) {
   EXPECT_EQ(wrong.element, 1);
   EXPECT_EQ(session.run(v).value()[0].tensor(), Tensor({0.1, 2.0, 0.5}));
 }
+
+TEST(Session, ACancelledRunMakesNoPlan) {
+  static int binds = 0;
+  static constexpr OpDef kCounted = {
+      .name = "Counted", .effect = Effect::writes, .bind = [](const Node&, Resources&) -> Kernel {
+        ++binds;
+        return [](KernelContext&) {};
+      }};
+  Graph graph;
+  const Value counted = add_op(graph, kCounted, {});
+  Session session(graph);
+  EXPECT_TRUE(
+      absl::IsCancelled(session.run(counted, {}, {.is_cancelled = [] { return true; }}).status()));
+  EXPECT_EQ(binds, 0);
+  EXPECT_TRUE(session.run(counted).ok());
+  EXPECT_GT(binds, 0);
+}
+
+TEST(Session, UsesNoMoreThreadsThanCores) {
+  static std::mutex mutex;
+  static std::set<std::thread::id> threads;
+  static constexpr OpDef kSpread = {
+      .name = "Spread", .effect = Effect::writes, .compute = [](KernelContext& context) {
+        context.device().parallel_for(256, 1 << 20, [](int64_t, int64_t) {
+          std::this_thread::sleep_for(std::chrono::microseconds(200));
+          const std::lock_guard guard(mutex);
+          threads.insert(std::this_thread::get_id());
+        });
+      }};
+  Graph graph;
+  ASSERT_TRUE(Session(graph, {.threads = 1024}).run(add_op(graph, kSpread, {})).ok());
+  EXPECT_LE(std::ssize(threads), internal::available_cores());
+}
+
+#ifndef ABSL_HAVE_THREAD_SANITIZER  // It does not allow threads in the child of a threaded process.
+
+// Whether a forked child returns true, rather than false, or crashing or hanging.
+bool holds_in_a_child(const std::function<bool()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(Fork, AChildRunsAndDestroysAUsedSession) {
+  Graph graph;
+  const Variable v = graph.variable("v", {1 << 18}, ones_initializer());
+  const Value sum = reduce_sum(v + v);
+  auto session = std::make_unique<Session>(graph);
+  ASSERT_TRUE(session->run(v.initializer()).ok());
+  const auto runs = [&] { return session->run(sum).value()[0].scalar<float>() == 1 << 19; };
+  const auto destroys = [&] {
+    session = nullptr;
+    return true;
+  };
+  ASSERT_TRUE(runs());
+  EXPECT_TRUE(holds_in_a_child(destroys));
+  EXPECT_TRUE(holds_in_a_child([&] { return runs() && holds_in_a_child(runs) && destroys(); }));
+  EXPECT_TRUE(runs());
+}
+
+bool is_refused_after_fork(Session& session, const Value& fetch) {
+  const absl::Status status = session.run(fetch).status();
+  return absl::IsFailedPrecondition(status) && mentions(status.ToString(), {"forked child"});
+}
+
+TEST(Fork, AChildCannotRunASessionWithQueueRunnersButDestroysIt) {
+  Graph graph;
+  const Value next = input_producer(graph, {1, 2, 3}).dequeue()[0];
+  auto session = std::make_unique<Session>(graph);
+  auto coordinator = std::make_unique<Coordinator>();
+  start_queue_runners(*session, *coordinator);
+  ASSERT_TRUE(session->run(next).ok());
+  EXPECT_TRUE(holds_in_a_child([&] {
+    const bool is_refused = is_refused_after_fork(*session, next);
+    coordinator = nullptr;
+    session = nullptr;
+    Session fresh(graph);
+    start_queue_runners(fresh);
+    return is_refused && fresh.run(next).ok();
+  }));
+  EXPECT_TRUE(session->run(next).ok());
+}
+
+TEST(Fork, AChildCannotRunASessionThatWasRunningButDestroysIt) {
+  Graph graph;
+  const Value zero = graph.constant(0);
+  const Value endless =
+      while_loop([](Value i) { return i < 1; }, [](Value i) { return i * 2; }, zero);
+  auto session = std::make_unique<Session>(graph);
+  std::atomic<bool> has_started = false;
+  std::atomic<bool> stops = false;
+  std::thread running([&] {
+    const auto is_cancelled = [&] {
+      has_started = true;
+      return stops.load();
+    };
+    EXPECT_TRUE(
+        absl::IsCancelled(session->run(endless, {}, {.is_cancelled = is_cancelled}).status()));
+  });
+  while (!has_started) std::this_thread::yield();
+  EXPECT_TRUE(holds_in_a_child([&] {
+    const bool is_refused = is_refused_after_fork(*session, zero);
+    session = nullptr;
+    return is_refused;
+  }));
+  stops = true;
+  running.join();
+}
+
+#endif
 
 }  // namespace
 }  // namespace runnel::testing
