@@ -1,0 +1,6 @@
+runnel_layer(runnel
+  alphabet.h
+  decoder.h
+  ngram_model.h
+  scorer.h
+)

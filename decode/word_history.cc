@@ -1,0 +1,215 @@
+// The part of `WordSearch` that looks back: settling words, freeing memory and giving results.
+//
+// A prefix's number is greater than its ancestors'. So on the way from a member to the root, the
+// unsettled part is that with numbers above `settled_prefix_`.
+#include <map>
+
+#include "absl/algorithm/container.h"
+#include "runnel/decode/word_search.h"
+
+namespace runnel::decoding::internal {
+namespace {
+
+/// Settled words took their frames from one trace, and another may overlap them.
+void append(Span word, int64_t& free_frame, std::vector<Span>& words) {
+  word.first = std::max(word.first, free_frame);
+  word.last = std::max(word.last, word.first);
+  free_frame = word.last + 1;
+  words.push_back(std::move(word));
+}
+
+}  // namespace
+
+const WordSearch::Member& WordSearch::best_member() const {
+  return *absl::c_max_element(
+      members_, [&](const Member& a, const Member& b) { return score(a) < score(b); });
+}
+
+std::string WordSearch::unfinished_word(int32_t prefix) const {
+  std::string word;
+  for (; facts_[prefix].length > 0; prefix = tree_[prefix].parent) {
+    const std::string& text = labels_.texts[tree_[prefix].label];
+    word.append(text.rbegin(), text.rend());
+  }
+  absl::c_reverse(word);
+  return word;
+}
+
+std::string WordSearch::word_at(int32_t word_end) const {
+  const int32_t label = tree_[word_end].label;
+  if (label == classes_) return unfinished_word(tree_[word_end].parent);
+  return std::string(lexicon_->text(label - classes_ - 1));
+}
+
+/// The finished words that follow the settled ones.
+std::vector<Span> WordSearch::unsettled_words(const Trace& trace) const {
+  std::vector<Span> words;
+  for (int32_t at = trace.last_word_end; at != kNone && word_ends_[at].prefix > settled_prefix_;
+       at = word_ends_[at].previous) {
+    words.push_back(word_ends_[at].word.span(word_at(word_ends_[at].prefix)));
+  }
+  absl::c_reverse(words);
+  return words;
+}
+
+Transcript WordSearch::transcript(const std::vector<Span>& unsettled, double score) const {
+  Transcript result = {.text = "", .score = score, .words = settled_};
+  int64_t free_frame = settled_frames_;
+  for (const Span& word : unsettled) append(word, free_frame, result.words);
+  for (const Span& word : result.words) {
+    if (has_spaces() && !result.text.empty()) result.text += ' ';
+    result.text += word.text;
+  }
+  return result;
+}
+
+Transcript WordSearch::best() const {
+  const Member& member = best_member();
+  std::vector<Span> words = unsettled_words(member.trace());
+  if (facts_[member.prefix].length > 0) {
+    words.push_back(member.trace().word.span(unfinished_word(member.prefix)));
+  }
+  return transcript(words, score(member));
+}
+
+/// The score of a member whose text ends at `prefix`, which is outside any word.
+double WordSearch::final_score(const Member& member, int32_t prefix) const {
+  double score = member.mass.total + facts_[prefix].score;
+  for (size_t k = 0; k < options_.scorers.size(); ++k) {
+    score += options_.scorers[k]->end_text(state(prefix, k));
+  }
+  return score;
+}
+
+std::vector<Transcript> WordSearch::finish() {
+  // Members have the same text if they differ in a last separator, or in how they spell it.
+  struct Text {
+    double score = kLogZero;
+    double trace_score = kLogZero;
+    std::vector<Span> words;
+  };
+  std::map<std::string, Text> texts;
+  find_sources();
+  for (const Source& source : word_starts_) {
+    const Member& member = members_[source.member];
+    const double score = final_score(member, source.prefix);
+    if (!(score > kLogZero)) continue;
+    std::vector<Span> words = unsettled_words(member.trace());
+    if (source.prefix != member.prefix) {
+      words.push_back(member.trace().word.span(word_at(source.prefix)));
+    }
+    std::string key;
+    for (const Span& word : words) key.append(word.text).append(has_spaces() ? " " : "");
+    Text& text = texts[key];
+    text.score = log_add(text.score, score);
+    if (member.trace().score < text.trace_score) continue;
+    text.trace_score = member.trace().score;
+    text.words = std::move(words);
+  }
+  if (texts.empty()) {
+    const Member& member = best_member();
+    int32_t prefix = member.prefix;
+    while (facts_[prefix].length > 0) prefix = tree_[prefix].parent;
+    return {transcript(unsettled_words(member.trace()), final_score(member, prefix))};
+  }
+
+  std::vector<const Text*> ranked;
+  for (const auto& [key, text] : texts) ranked.push_back(&text);
+  absl::c_stable_sort(ranked, [](const Text* a, const Text* b) { return a->score > b->score; });
+  std::vector<Transcript> results(std::min<size_t>(ranked.size(), options_.top_paths));
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = transcript(ranked[i]->words, ranked[i]->score);
+  }
+  return results;
+}
+
+/// Drops the members that disagree with the best about a word that is `max_delay` frames old.
+void WordSearch::drop_late_rivals() {
+  int32_t at = best_member().trace().last_word_end;
+  while (at != kNone && word_ends_[at].prefix > settled_prefix_ &&
+         frame_ - word_ends_[at].word.last <= options_.max_delay) {
+    at = word_ends_[at].previous;
+  }
+  if (at == kNone || word_ends_[at].prefix <= settled_prefix_) return;
+  const int32_t agreed = word_ends_[at].prefix;
+  for (const Member& member : members_) tree_[member.prefix].member = kNone;
+  std::erase_if(members_, [&](const Member& member) {
+    int32_t prefix = member.prefix;
+    while (prefix > agreed) prefix = tree_[prefix].parent;
+    return prefix != agreed;
+  });
+  for (int32_t i = 0; i < std::ssize(members_); ++i) tree_[members_[i].prefix].member = i;
+}
+
+/// Settles the words that all members share.
+void WordSearch::settle_words() {
+  int32_t shared = members_[0].prefix;
+  for (const Member& member : members_) {
+    for (int32_t other = member.prefix; other != shared;) {
+      int32_t& later = other > shared ? other : shared;
+      later = tree_[later].parent;
+    }
+    while (shared != settled_prefix_ && !is_word_end(shared)) shared = tree_[shared].parent;
+    if (shared == settled_prefix_) return;
+  }
+  Trace trace = best_member().trace();
+  while (word_ends_[trace.last_word_end].prefix != shared) {
+    trace.last_word_end = word_ends_[trace.last_word_end].previous;
+  }
+  for (const Span& word : unsettled_words(trace)) append(word, settled_frames_, settled_);
+  settled_prefix_ = shared;
+}
+
+/// Keeps what leads from the last settled word, which becomes the root, to the members.
+void WordSearch::forget_unused_history() {
+  constexpr int32_t kUsed = -2;
+  std::vector<int32_t> new_prefix(tree_.size(), kNone);
+  std::vector<int32_t> new_end(word_ends_.size(), kNone);
+  new_prefix[settled_prefix_] = 0;
+  for (const Member& member : members_) {
+    for (int32_t at = member.prefix; new_prefix[at] == kNone; at = tree_[at].parent) {
+      new_prefix[at] = kUsed;
+    }
+    for (int32_t at : {member.in_blank.last_word_end, member.in_label.last_word_end}) {
+      for (; at != kNone && new_end[at] == kNone && word_ends_[at].prefix > settled_prefix_;
+           at = word_ends_[at].previous) {
+        new_end[at] = kUsed;
+      }
+    }
+  }
+
+  kernels::PrefixTree tree(nullptr, tree_.size());
+  const size_t scorers = options_.scorers.size();
+  for (int32_t old = settled_prefix_; old < tree_.size(); ++old) {
+    if (new_prefix[old] == kNone) continue;
+    if (old != settled_prefix_) {
+      new_prefix[old] = tree.child(new_prefix[tree_[old].parent], tree_[old].label);
+    }
+    const int32_t prefix = new_prefix[old];
+    tree[prefix].member = tree_[old].member;
+    facts_[prefix] = {.score = facts_[old].score, .length = facts_[old].length};
+    for (size_t k = 0; k < scorers; ++k) states_[prefix * scorers + k] = state(old, k);
+  }
+  tree_ = std::move(tree);
+  facts_.resize(tree_.size());
+  states_.resize(tree_.size() * scorers);
+  settled_prefix_ = 0;
+
+  const auto moved_end = [&](int32_t old) { return old != kNone ? new_end[old] : kNone; };
+  int32_t end_count = 0;
+  for (size_t old = 0; old < new_end.size(); ++old) {
+    if (new_end[old] == kNone) continue;
+    const WordEnd end = word_ends_[old];
+    new_end[old] = end_count++;
+    word_ends_[new_end[old]] = {end.word, new_prefix[end.prefix], moved_end(end.previous)};
+  }
+  word_ends_.resize(end_count);
+  for (Member& member : members_) {
+    member.prefix = new_prefix[member.prefix];
+    member.in_blank.last_word_end = moved_end(member.in_blank.last_word_end);
+    member.in_label.last_word_end = moved_end(member.in_label.last_word_end);
+  }
+  history_size_kept_ = history_size();
+}
+
+}  // namespace runnel::decoding::internal
