@@ -41,6 +41,7 @@ if(TARGET runnel_serve)
   include(tools/serve.cmake)
 endif()
 
+add_subdirectory(compatibility)
 if(TARGET runnel_mpi)
   add_subdirectory(mpi)
 endif()
