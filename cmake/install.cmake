@@ -43,7 +43,8 @@ list(JOIN installed_targets ", " installed_targets)
 configure_file(cmake/runnel-config.cmake.in package/runnel-config.cmake @ONLY)
 write_basic_package_version_file(package/runnel-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/runnel-config.cmake
-              ${PROJECT_BINARY_DIR}/package/runnel-config-version.cmake cmake/find_protobuf.cmake
+              ${PROJECT_BINARY_DIR}/package/runnel-config-version.cmake
+              cmake/find_io_packages.cmake
         DESTINATION ${package_dir})
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

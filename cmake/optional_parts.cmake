@@ -1,7 +1,8 @@
 # Adds each optional part whose packages are found, and says why it leaves out the others.
 
 # Adds the folder if every condition holds. The arguments after `part` are pairs: a target that
-# must exist or a variable that must be true, and the name of what is missing otherwise.
+# must exist or a variable that must be true, and the name of what is missing otherwise. Some find
+# modules define a target for half a package, so scripts/check-optional-parts tries each case.
 function(runnel_optional folder part)
   set(missing)
   while(ARGN)
@@ -28,20 +29,20 @@ if(RUNNEL_BUILD_MPI)
 endif()
 
 if(RUNNEL_BUILD_IO)
-  include(cmake/find_protobuf.cmake)
-  find_package(Snappy QUIET)
-  find_library(ISAL_LIBRARY isal)
-  find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
-  find_library(UTF8PROC_LIBRARY utf8proc)
-  find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
-  runnel_optional(io runnel::io
-    protobuf::libprotobuf Protobuf protobuf::protoc protoc Snappy::snappy Snappy
-    ISAL_LIBRARY ISA-L ISAL_INCLUDE_DIR "ISA-L's headers"
-    UTF8PROC_LIBRARY utf8proc UTF8PROC_INCLUDE_DIR "utf8proc's headers")
+  include(cmake/find_io_packages.cmake)
+  list(JOIN runnel_io_missing ", " io_packages)
+  string(COMPARE EQUAL "${io_packages}" "" has_io_packages)
+  runnel_optional(io runnel::io protobuf::protoc protoc has_io_packages "${io_packages}")
+endif()
+
+if(RUNNEL_BUILD_COMMAND OR RUNNEL_BUILD_EXAMPLES OR RUNNEL_BUILD_BENCHMARKS)
+  find_package(CLI11 QUIET)
+endif()
+if(RUNNEL_BUILD_EXAMPLES OR RUNNEL_BUILD_BENCHMARKS)
+  runnel_optional(examples/common "pronounce, classify and compare_reading" CLI11_FOUND CLI11)
 endif()
 
 if(RUNNEL_BUILD_COMMAND)
-  find_package(CLI11 QUIET)
   find_package(nlohmann_json QUIET)
   runnel_optional(tools "the runnel command"
     runnel_io runnel::io CLI11_FOUND CLI11 nlohmann_json_FOUND nlohmann-json)
@@ -67,5 +68,5 @@ if(TARGET runnel_command)
   endif()
   find_package(ZLIB QUIET)
   runnel_optional(tools/serve "runnel serve"
-    has_grpc gRPC httplib::httplib "cpp-httplib (with pkg-config)" ZLIB::ZLIB zlib)
+    has_grpc gRPC httplib::httplib "cpp-httplib (with pkg-config)" ZLIB_FOUND zlib)
 endif()

@@ -16,12 +16,12 @@ add_library(runnel_io ${generated_sources})
 add_library(runnel::io ALIAS runnel_io)
 add_dependencies(runnel_io runnel_generated)
 set_target_properties(runnel_io PROPERTIES EXPORT_NAME io)
-target_include_directories(runnel_io SYSTEM
-  PRIVATE ${generated_dir} ${ISAL_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
+target_include_directories(runnel_io SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(runnel_io
   PUBLIC runnel::runnel
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::str_format absl::strings
-          protobuf::libprotobuf Snappy::snappy ${ISAL_LIBRARY} ${UTF8PROC_LIBRARY})
+          protobuf::libprotobuf Snappy::snappy runnel_found::isal runnel_found::utf8proc
+          runnel_found::icui18n runnel_found::icuuc)
 target_compile_definitions(runnel_io PRIVATE RUNNEL_LIBRARY_SOURCE)
 # Nothing here is arithmetic, and the lower level compiles much faster.
 target_compile_options(runnel_io PRIVATE $<$<CONFIG:Release,>:-O1>)
@@ -35,6 +35,7 @@ target_precompile_headers(runnel_io PRIVATE
 runnel_layer(runnel_io
   checkpoint.h
   csv.h
+  decoding.h
   model.h
   npy.h
   save_model.h

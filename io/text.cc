@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
+#include <optional>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
+#include "runnel/core/catching.h"
+#include "runnel/core/printable.h"
+#include "runnel/io/text_decoder.h"
 
 namespace runnel {
 namespace {
@@ -31,25 +34,40 @@ Character take_character(std::string_view& text) {
   return first;
 }
 
-bool is_control(int32_t code) {
-  if (code == 0x200c || code == 0x200d) return false;  // Persian and emoji are spelled with these.
-  const utf8proc_category_t kind = utf8proc_category(code);
-  return kind == UTF8PROC_CATEGORY_CC || kind == UTF8PROC_CATEGORY_CF ||
-         kind == UTF8PROC_CATEGORY_ZL || kind == UTF8PROC_CATEGORY_ZP;
+// NFC, after utf8proc's further `steps`. Gives nothing if the text is not UTF-8.
+std::optional<std::string> composed(std::string_view text, int steps = 0) {
+  if (std::all_of(text.begin(), text.end(), absl::ascii_isascii)) return std::string(text);
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(bytes_of(text), std::ssize(text), &mapped,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | steps));
+  const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
+  if (size < 0) return {};
+  return std::string(mapped, mapped + size);
 }
 
 }  // namespace
 
+absl::Status read_lines(const std::string& path,
+                        absl::FunctionRef<void(std::string_view line)> on_line) {
+  return internal::catching<absl::Status>([&] {
+    internal::for_each_line(path, internal::bytes_of_file(path), {}, on_line);
+    return absl::OkStatus();
+  });
+}
+
+std::vector<std::string> characters(std::string_view text) {
+  const std::optional<std::string> normal = composed(text);
+  if (!normal) fail("\"", printable(text), "\" is not UTF-8.");
+  std::vector<std::string> result;
+  for (text = *normal; !text.empty();) result.emplace_back(take_character(text).bytes);
+  return result;
+}
+
 std::string folded(std::string_view text) {
-  std::string result(text);
-  if (!std::all_of(text.begin(), text.end(), absl::ascii_isascii)) {
-    const auto steps = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT |
-                                                      UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
-    utf8proc_uint8_t* mapped = nullptr;
-    const utf8proc_ssize_t size = utf8proc_map(bytes_of(text), std::ssize(text), &mapped, steps);
-    const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
-    if (size >= 0) result.assign(mapped, mapped + size);
-  }
+  std::optional<std::string> normal =
+      composed(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  std::string result = normal ? *std::move(normal) : std::string(text);
   absl::AsciiStrToLower(&result);
   std::replace_if(result.begin(), result.end(), absl::ascii_isspace, ' ');
   absl::RemoveExtraAsciiWhitespace(&result);
@@ -57,21 +75,7 @@ std::string folded(std::string_view text) {
 }
 
 std::string printable(std::string_view text, size_t most) {
-  std::string result;
-  for (size_t shown = 0; !text.empty(); ++shown) {
-    if (shown == most) return result + "...";
-    const auto [code, bytes] = take_character(text);
-    if (code == '\n' || code == '\t') {
-      result += code == '\n' ? "\\n" : "\\t";
-    } else if (code != kStrayByte && !is_control(code)) {
-      result += bytes;
-    } else if (bytes.size() == 1) {
-      absl::StrAppendFormat(&result, "\\x%02x", *bytes_of(bytes));
-    } else {
-      absl::StrAppendFormat(&result, "\\u%04x", code);
-    }
-  }
-  return result;
+  return internal::printable(text, most);
 }
 
 int display_width(std::string_view text) {

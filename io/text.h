@@ -1,10 +1,24 @@
-// Comparing and showing UTF-8 text that came from a file.
+// Reading, comparing and showing the text of a file.
 #pragma once
 
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 
 namespace runnel {
+
+/// Calls `on_line` with each line of a file, as UTF-8 and without its LF, CRLF or CR. The encoding
+/// is detected as for a CSV file, and a line may have up to 8 MiB. An `Error` that `on_line` throws
+/// is returned, with the path and the line's number in front.
+absl::Status read_lines(const std::string& path,
+                        absl::FunctionRef<void(std::string_view line)> on_line);
+
+/// The code points of the text, once accents are composed with their letters (NFC). Throws if it is
+/// not UTF-8.
+std::vector<std::string> characters(std::string_view text);
 
 /// A form that is equal for texts that differ only in case, in spacing, or in how their accents and
 /// wide letters are encoded.

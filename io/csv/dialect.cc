@@ -11,7 +11,7 @@
 namespace runnel::internal {
 namespace {
 
-using Rows = std::span<const Record>;
+using RecordSpan = std::span<const Record>;
 
 std::string quote_row(const Record& row, char separator) {
   std::string text;
@@ -119,7 +119,7 @@ bool count_plain(const std::string& text, Habits& habits) {
   return true;
 }
 
-Habits habits_of(Rows rows, size_t column) {
+Habits habits_of(RecordSpan rows, size_t column) {
   Habits habits;
   for (const Record& row : rows) {
     if (column >= row.fields.size() || row.fields[column].empty()) continue;
@@ -143,7 +143,7 @@ Habits habits_of(Rows rows, size_t column) {
 // A column's decimal mark is the one that its own numbers show, or else the one that all the other
 // columns agree on. Failing that, 1.234 is a fraction between commas. Between other separators it
 // is only if its column has no whole numbers, such as 987, to suggest thousands.
-void find_styles(const Sample& sample, Rows rows, const CsvFormat& format, Dialect& dialect) {
+void find_styles(const Sample& sample, RecordSpan rows, const CsvFormat& format, Dialect& dialect) {
   std::vector<Habits> columns;
   bool has_points = false;
   bool has_commas = false;
@@ -180,7 +180,7 @@ void find_styles(const Sample& sample, Rows rows, const CsvFormat& format, Diale
                                     "CsvFormat::decimal_mark."));
 }
 
-void count_columns(const Sample& sample, Rows rows, Dialect& dialect) {
+void count_columns(const Sample& sample, RecordSpan rows, Dialect& dialect) {
   const std::vector<std::string>& names = dialect.header.fields;
   const auto is_empty_in = [](size_t column) {
     return [column](const Record& row) {
@@ -266,7 +266,7 @@ std::optional<Dialect> detect_dialect(const std::string& name, std::string_view 
   } else {
     dialect.first_line = sample.rows[layout.first].line;
   }
-  const Rows data = Rows(sample.rows).subspan(layout.first);
+  const RecordSpan data = RecordSpan(sample.rows).subspan(layout.first);
   note_layout(*reading, format, dialect);
   count_columns(sample, data, dialect);
   find_styles(sample, data, format, dialect);

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runnel/io/csv/decoder.h"
+#include "runnel/io/text_decoder.h"
 
 namespace runnel::internal {
 

@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "runnel/input/input_file.h"
 #include "runnel/io/csv/layout.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/text.h"
@@ -22,6 +21,22 @@ constexpr absl::string_view kTotals[] = {
     "total",  "totals",         "grand total", "sum",    "summe",
     "gesamt", "gesamtergebnis", "totaal",      "totale", "total général",
     "Итого",  "合計",           "合计",        "总计",   "합계"};
+
+constexpr char kJson[] = "JSON, not CSV. Convert it first.";
+constexpr char kMarkup[] = "a web page or XML, not CSV. If you downloaded it, get the raw file.";
+constexpr OtherFormat kOtherFormats[] = {
+    {"PK\3\4", "a workbook or a zip archive, not CSV. Save the sheet as CSV, or unpack it."},
+    {"\xd0\xcf\x11\xe0", "an Excel workbook, not CSV. Save the sheet as CSV."},
+    {"PAR1\x15", "Parquet, not CSV. Convert it first."},
+    {"{\"", kJson},
+    {"[{", kJson},
+    {"{\n", kJson},
+    {"[\n", kJson},
+    {"<!DOCTYPE", kMarkup},
+    {"<!doctype", kMarkup},
+    {"<html", kMarkup},
+    {"<?xml", kMarkup},
+};
 
 bool says_total(const std::string& field) {
   if (field.empty() || absl::ascii_isdigit(field[0])) return false;
@@ -57,17 +72,14 @@ void report_note(const CsvReadOptions& options, const std::string& note) {
   }
 }
 
-ByteSource bytes_of_file(const std::string& path) {
-  return [file = std::make_shared<InputFile>(path)](const Device& device, std::span<char> buffer) {
-    return file->read(device, buffer);
-  };
-}
-
 CsvTable::CsvTable(const std::string& name, ByteSource source, CsvReadOptions options)
     : name_(printable(name, name.size())),
       options_(std::move(options)),
-      records_(name_, TextDecoder(std::move(source), options_.format.encoding,
-                                  [this](const std::string& text) { note(text); })) {
+      records_(name_, TextDecoder(std::move(source),
+                                  {.encoding = options_.format.encoding,
+                                   .advice = "set CsvFormat::encoding",
+                                   .refused = kOtherFormats,
+                                   .note = [this](const std::string& text) { note(text); }})) {
   check_options(options_);
 }
 

@@ -15,8 +15,6 @@ namespace runnel::internal {
 void check_options(const CsvReadOptions& options);
 /// Passes a note to the options' handler, or else to standard error.
 void report_note(const CsvReadOptions& options, const std::string& note);
-/// Throws if the file cannot be opened.
-ByteSource bytes_of_file(const std::string& path);
 
 /// Errors are thrown, and say where.
 class CsvTable {

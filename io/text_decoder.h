@@ -1,4 +1,4 @@
-// From a file's bytes to UTF-8 text.
+// From a file's bytes to UTF-8 text, for every reader of text. ICU detects, and iconv converts.
 #pragma once
 
 #include <iconv.h>
@@ -15,15 +15,30 @@ namespace runnel::internal {
 /// Fills the start of a buffer, and returns how much of it: 0 at the end.
 using ByteSource = std::function<size_t(const Device&, std::span<char>)>;
 
+/// Throws if the file cannot be opened.
+ByteSource bytes_of_file(const std::string& path);
+
+/// A kind of file, known by its first bytes.
+struct OtherFormat {
+  std::string_view start;
+  const char* description;  // Follows "This file is".
+};
+
+struct DecoderOptions {
+  /// If empty, it is detected. A byte-order mark overrides it.
+  std::string encoding = {};
+  /// What messages tell the user to do about a wrong encoding.
+  const char* advice = "save the file as UTF-8";
+  /// What to refuse, besides compressed and binary files.
+  std::span<const OtherFormat> refused = {};
+  std::function<void(const std::string&)> note;
+};
+
 /// Gives text in which every line, the last one too, ends with a line feed alone.
-///
-/// A byte-order mark settles the encoding. With none, and none given, it is UTF-16 if every other
-/// byte is zero, Windows-1252 if the first character past ASCII is not UTF-8, and otherwise UTF-8.
 class TextDecoder {
  public:
   /// Throws if iconv does not know the encoding.
-  TextDecoder(ByteSource source, const std::string& encoding,
-              std::function<void(const std::string&)> note);
+  TextDecoder(ByteSource source, DecoderOptions options);
 
   /// Appends some more to `text`, or returns false at the end. If that cannot be, it appends what
   /// comes before the fault, and `fault()` says what is wrong.
@@ -38,16 +53,18 @@ class TextDecoder {
   void unify_line_ends(std::string& text, size_t start);
 
   ByteSource source_;
-  std::function<void(const std::string&)> note_;
-  std::string encoding_;
+  DecoderOptions options_;  // Its encoding stays empty while all has been ASCII.
   std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter_ = {nullptr,
                                                                                   iconv_close};
   std::string bytes_;  // Read, but not yet converted.
   std::string fault_;
-  bool is_undecided_;  // Whether no encoding is known, and all has been ASCII so far.
   bool has_started_ = false;
   bool has_ended_ = false;
   char last_ = '\n';  // Before line ends were unified.
 };
+
+/// `read_lines` for any source of bytes, which messages call `name`. Errors are thrown.
+void for_each_line(const std::string& name, ByteSource source, std::span<const OtherFormat> refused,
+                   absl::FunctionRef<void(std::string_view)> on_line);
 
 }  // namespace runnel::internal
