@@ -2,9 +2,12 @@ add_library(runnel_recurrence STATIC recurrence.cc)
 target_include_directories(runnel_recurrence PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(runnel_recurrence PUBLIC runnel::runnel)
 
-add_executable(compare_reading compare_reading/main.cc compare_reading/plot.cc)
-target_link_libraries(compare_reading PRIVATE runnel_recurrence absl::str_format absl::strings)
-if(TARGET runnel_testing)
+if(TARGET examples_common)
+  add_executable(compare_reading compare_reading/main.cc compare_reading/plot.cc)
+  target_link_libraries(compare_reading
+    PRIVATE runnel_recurrence examples_common absl::str_format absl::strings)
+endif()
+if(TARGET compare_reading AND TARGET runnel_testing)
   add_test(NAME compare_reading
            COMMAND ${CMAKE_COMMAND} -DCOMPARE=$<TARGET_FILE:compare_reading>
                    -P ${PROJECT_SOURCE_DIR}/tests/bench/compare_reading_test.cmake)

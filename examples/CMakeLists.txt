@@ -1,29 +1,26 @@
-add_library(examples_common STATIC common/flags.cc common/progress_bar.cc)
-target_include_directories(examples_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_features(examples_common PUBLIC cxx_std_20)
-
-file(GLOB sources CONFIGURE_DEPENDS pronounce/*.cc)
-add_executable(pronounce ${sources})
-target_link_libraries(pronounce PRIVATE runnel::runnel examples_common)
-if(TARGET runnel::io)
-  target_link_libraries(pronounce PRIVATE runnel::io)
-  target_compile_definitions(pronounce PRIVATE PRONOUNCE_HAS_IO)
-endif()
-if(TARGET runnel::mpi)
-  target_link_libraries(pronounce PRIVATE runnel::mpi)
-  target_compile_definitions(pronounce PRIVATE PRONOUNCE_HAS_MPI)
-endif()
-
 if(RUNNEL_BUILD_TESTS)
   enable_testing()
-  add_test(NAME example_pronounce
-           COMMAND ${CMAKE_COMMAND} -DPRONOUNCE=$<TARGET_FILE:pronounce>
-                   -DHAS_IO=$<TARGET_EXISTS:runnel::io>
-                   -P ${PROJECT_SOURCE_DIR}/tests/examples/pronounce_test.cmake)
+endif()
+
+if(TARGET runnel::io AND TARGET examples_common)
+  file(GLOB sources CONFIGURE_DEPENDS pronounce/*.cc)
+  add_executable(pronounce ${sources})
+  target_link_libraries(pronounce PRIVATE runnel::io examples_common absl::strings)
+  if(TARGET runnel::mpi)
+    target_link_libraries(pronounce PRIVATE runnel::mpi)
+    target_compile_definitions(pronounce PRIVATE PRONOUNCE_HAS_MPI)
+  endif()
+  if(RUNNEL_BUILD_TESTS)
+    add_test(NAME example_pronounce
+             COMMAND ${CMAKE_COMMAND} -DPRONOUNCE=$<TARGET_FILE:pronounce>
+                     -P ${PROJECT_SOURCE_DIR}/tests/examples/pronounce_test.cmake)
+  endif()
+else()
+  message(STATUS "Runnel: leaving out the pronounce example, which needs runnel::io and CLI11")
 endif()
 
 find_package(ZLIB QUIET)
-if(TARGET runnel::io AND ZLIB_FOUND)
+if(TARGET runnel::io AND TARGET examples_common AND ZLIB_FOUND)
   file(GLOB sources CONFIGURE_DEPENDS classify/*.cc)
   add_executable(classify ${sources})
   target_link_libraries(classify PRIVATE runnel::io examples_common ZLIB::ZLIB)
@@ -34,7 +31,7 @@ if(TARGET runnel::io AND ZLIB_FOUND)
     set_tests_properties(example_classify PROPERTIES ENVIRONMENT CLASSIFY=$<TARGET_FILE:classify>)
   endif()
 else()
-  message(STATUS "Runnel: leaving out the classify example, which needs runnel::io and zlib")
+  message(STATUS "Runnel: leaving out the classify example, which needs runnel::io, CLI11 and zlib")
 endif()
 
 if(TARGET runnel::io)

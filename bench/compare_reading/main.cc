@@ -3,32 +3,21 @@
 #include <chrono>
 #include <fstream>
 #include <iostream>
+#include <limits>
 #include <set>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "bench/compare_reading/plot.h"
 #include "bench/recurrence.h"
+#include "common/flags.h"
+#include "common/status.h"
 
 namespace runnel::bench {
 namespace {
 
-constexpr const char* kUsage = R"(usage: compare_reading [OPTION...]
-
-Runs h = tanh(row(i) + matmul(h, w)) for T steps, with its gradients, for each way to read a row of
-tanh(x). Prints the median time of a run, its peak bytes, and whether the gradient warned.
-
-  --steps T,T,...  The lengths to try. The default is 10,100,1000,10000.
-  --batch N        Each row is N x width. The default is 32.
-  --width N        The default is 64.
-  --rows N         x is a table of N rows, and each step reads a random one. By default it has T.
-  --forward        Leaves out the gradients.
-  --no-passes      Runs the graph with no optimisation.
-  --threads N      The default is one for each core.
-  --seconds S      How long to repeat each case. The default is 0.3.
-  --svg FILE       Also plots the costs against T.
-)";
+constexpr char kSummary[] =
+    R"(Runs h = tanh(row(i) + matmul(h, w)) for T steps, with its gradients, for each way to read a row of
+tanh(x). Prints the median time of a run, its peak bytes, and whether the gradient warned.)";
 
 constexpr size_t kFewestRuns = 3;
 constexpr double kMebibyte = 1 << 20;
@@ -38,56 +27,27 @@ struct Options {
   int batch = 32;
   int width = 64;
   int rows = 0;
-  bool with_gradients = true;
-  SessionOptions session;
+  bool forward_only = false;
+  bool no_passes = false;
+  int threads = 0;
   double seconds = 0.3;
   std::string svg;
 };
 
-int positive(const std::string& option, const std::string& text) {
-  int number = 0;
-  if (!absl::SimpleAtoi(text, &number) || number <= 0) {
-    fail(option, " takes a positive integer, but got '", text, "'.");
-  }
-  return number;
-}
-
-Options parse(const std::vector<std::string>& words) {
-  Options options;
-  for (size_t i = 0; i < words.size(); ++i) {
-    const std::string& option = words[i];
-    const auto value = [&]() -> const std::string& {
-      if (++i == words.size()) fail(option, " needs a value.");
-      return words[i];
-    };
-    if (option == "--steps") {
-      options.steps.clear();
-      const std::vector<std::string> lengths = absl::StrSplit(value(), ',');
-      for (const std::string& length : lengths) options.steps.insert(positive(option, length));
-    } else if (option == "--batch") {
-      options.batch = positive(option, value());
-    } else if (option == "--width") {
-      options.width = positive(option, value());
-    } else if (option == "--rows") {
-      options.rows = positive(option, value());
-    } else if (option == "--forward") {
-      options.with_gradients = false;
-    } else if (option == "--no-passes") {
-      options.session.passes = Passes::none();
-    } else if (option == "--threads") {
-      options.session.threads = positive(option, value());
-    } else if (option == "--seconds") {
-      if (!absl::SimpleAtod(value(), &options.seconds) ||
-          !(options.seconds >= 0 && options.seconds <= 3600)) {
-        fail("--seconds takes a number from 0 to 3600, but got '", words[i], "'.");
-      }
-    } else if (option == "--svg") {
-      options.svg = value();
-    } else {
-      fail("There is no option '", option, "'. --help lists them.");
-    }
-  }
-  return options;
+std::vector<examples::Flag> flags_of(Options& options) {
+  constexpr double kMost = std::numeric_limits<int>::max();
+  return {
+      {"--steps", &options.steps, "the lengths T to try, as a,b,c", 1, kMost},
+      {"--batch", &options.batch, "each row is batch x width", 1, kMost},
+      {"--width", &options.width, "the size of h", 1, kMost},
+      {"--rows", &options.rows, "of x, of which each step reads a random one; 0 is T, in order", 0,
+       kMost},
+      {"--forward", &options.forward_only, "leave out the gradients"},
+      {"--no-passes", &options.no_passes, "run the graph with no optimisation"},
+      {"--threads", &options.threads, "0 is one for each core", 0, kMost},
+      {"--seconds", &options.seconds, "how long to repeat each case", 0, 3600},
+      {"--svg", &options.svg, "a file to plot the costs in, against T"},
+  };
 }
 
 struct Cost {
@@ -100,12 +60,10 @@ Cost measure(const Options& options, int steps, Reader reader) {
   using Clock = std::chrono::steady_clock;
   const Workload work = {
       options.rows > 0 ? options.rows : steps, steps, {options.batch, options.width}};
-  Recurrence recurrence(work, reader, options.with_gradients, options.session);
-  const auto run = [&] {
-    const absl::StatusOr<Results> results = recurrence.run();
-    if (!results.ok()) throw Error(results.status());
-    return results->peak_bytes();
-  };
+  Recurrence recurrence(
+      work, reader, !options.forward_only,
+      {.threads = options.threads, .passes = options.no_passes ? Passes::none() : Passes()});
+  const auto run = [&] { return examples::or_throw(recurrence.run()).peak_bytes(); };
   const int64_t peak_bytes = run();  // This also makes the plan.
   std::vector<double> times;
   for (double spent = 0; times.size() < kFewestRuns || spent < options.seconds;) {
@@ -126,7 +84,7 @@ const char* expression(Reader reader) {
 
 void compare(const Options& options) {
   Plot plot;
-  plot.title = to_string(options.with_gradients ? "Forward and backward" : "Forward only",
+  plot.title = to_string(options.forward_only ? "Forward only" : "Forward and backward",
                          ", with x of shape (", options.rows > 0 ? to_string(options.rows) : "T",
                          ", ", options.batch, ", ", options.width, ")");
   plot.x_label = "T (steps)";
@@ -164,13 +122,12 @@ void compare(const Options& options) {
 
 int main(int argc, char** argv) {
   namespace bench = runnel::bench;
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (std::find(words.begin(), words.end(), "--help") != words.end()) {
-    std::cout << bench::kUsage;
-    return 0;
-  }
   try {
-    bench::compare(bench::parse(words));
+    bench::Options options;
+    const examples::CommandLine line = examples::parse_flags(
+        {"compare_reading", bench::kSummary, "", bench::flags_of(options)}, argc, argv);
+    std::cout << line.help;
+    if (line.help.empty()) bench::compare(options);
   } catch (const std::exception& error) {
     std::cerr << "compare_reading: " << error.what() << '\n';
     return 1;

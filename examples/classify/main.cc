@@ -114,7 +114,7 @@ void learn_and_test(Options options) {
   rn::start_queue_runners(session, coordinator);
   train(session, model, options);
   test(session, model, survey, has_held_out ? "Held-out" : "Training");
-  if (const absl::Status status = coordinator.join(); !status.ok()) throw rn::Error(status);
+  or_throw(coordinator.join());
 }
 
 }  // namespace
@@ -123,9 +123,9 @@ void learn_and_test(Options options) {
 int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Keeps lines in step with the progress bar's.
   try {
-    const classify::Options options = classify::parse_options({argv + 1, argv + argc});
-    if (options.help) {
-      std::fputs(classify::usage().c_str(), stdout);
+    const classify::Options options = classify::parse_options(argc, argv);
+    if (!options.help.empty()) {
+      std::fputs(options.help.c_str(), stdout);
     } else {
       classify::learn_and_test(options);
     }

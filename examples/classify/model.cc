@@ -48,7 +48,7 @@ rn::Value standardised(const rn::Value& numbers, const std::vector<Column>& colu
   return rn::where(rn::is_nan(scores), 0, scores);
 }
 
-Examples read_examples(rn::Graph& graph, const Survey& survey, const Rows& rows,
+Examples read_examples(rn::Graph& graph, const Survey& survey, const RowSubset& rows,
                        std::optional<int64_t> epochs, const rn::CsvFormat& format) {
   std::vector<rn::CsvColumn> columns = {spellings_column(survey.label, survey.classes)};
   for (const Column& column : survey.categories) {
@@ -76,7 +76,7 @@ Examples read_examples(rn::Graph& graph, const Survey& survey, const Rows& rows,
 
 }  // namespace
 
-Model build_model(rn::Graph& graph, const Survey& survey, const Rows& test_rows,
+Model build_model(rn::Graph& graph, const Survey& survey, const RowSubset& test_rows,
                   const Options& options) {
   graph.set_random_seed(options.seed);
   const int64_t width = survey.width();

@@ -26,7 +26,7 @@ struct Model {
 };
 
 /// The survey and the test rows must outlive the graph.
-Model build_model(runnel::Graph& graph, const Survey& survey, const Rows& test_rows,
+Model build_model(runnel::Graph& graph, const Survey& survey, const RowSubset& test_rows,
                   const Options& options);
 
 }  // namespace classify

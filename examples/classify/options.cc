@@ -8,6 +8,19 @@
 namespace classify {
 namespace {
 
+constexpr char kSummary[] =
+    R"(Learns to predict one column of a CSV file from the others, by softmax regression, and
+tests itself on rows that it has not seen. With no FILE it uses Fashion-MNIST, from
+Debian's package dataset-fashion-mnist.)";
+
+constexpr char kFooter[] =
+    R"(The encoding, the separator, the decimal mark and the header are detected unless given.
+
+Examples:
+  classify flowers.csv --label species
+  classify train.csv --test test.csv --label survived --ignore ticket,cabin
+  classify --learning-rate 0.02 --batch-size 100)";
+
 // The flags that take a word for a member of `CsvFormat`, and the one whose type differs.
 struct FormatFlags {
   std::string separator;
@@ -66,14 +79,15 @@ void set_format(const FormatFlags& flags, runnel::CsvFormat& format) {
 
 }  // namespace
 
-Options parse_options(const std::vector<std::string>& arguments) {
+Options parse_options(int argc, char** argv) {
   Options options;
   FormatFlags format;
-  const examples::CommandLine line = examples::parse_flags(flags_of(options, format), arguments);
+  const examples::CommandLine line = examples::parse_flags(
+      {"classify", kSummary, "FILE", flags_of(options, format), kFooter}, argc, argv);
   set_format(format, options.format);
   options.help = line.help;
   options.is_min_after_dequeue_given = line.given_flags.contains("--min-after-dequeue");
-  if (options.help) return options;
+  if (!options.help.empty()) return options;
 
   if (line.words.size() > 1) {
     throw std::invalid_argument("expected one FILE, but got \"" + line.words[0] + "\" and \"" +
@@ -91,22 +105,6 @@ Options parse_options(const std::vector<std::string>& arguments) {
     throw std::invalid_argument("--held-out needs a FILE, and cannot go with --test");
   }
   return options;
-}
-
-std::string usage() {
-  Options defaults;
-  FormatFlags format;
-  return "usage: classify [FILE --label COLUMN] [FLAG [VALUE]]...\n\n"
-         "Learns to predict one column of a CSV file from the others, by softmax regression, and\n"
-         "tests itself on rows that it has not seen. With no FILE it uses Fashion-MNIST, from\n"
-         "Debian's package dataset-fashion-mnist.\n\n" +
-         examples::describe_flags(flags_of(defaults, format)) +
-         "\nThe encoding, the separator, the decimal mark and the header are detected unless "
-         "given.\n\n"
-         "examples:\n"
-         "  classify flowers.csv --label species\n"
-         "  classify train.csv --test test.csv --label survived --ignore ticket,cabin\n"
-         "  classify --learning-rate 0.02 --batch-size 100\n";
 }
 
 }  // namespace classify

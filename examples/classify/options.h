@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "runnel/io/csv.h"
 
@@ -32,12 +31,10 @@ struct Options {
 
   runnel::CsvFormat format;
   std::string fashion_folder = kFashionFolder;
-  bool help = false;
+  std::string help;  // What to print, if --help was given.
 };
 
 /// Throws `std::invalid_argument` on an unknown flag or a bad value.
-Options parse_options(const std::vector<std::string>& arguments);
-
-std::string usage();
+Options parse_options(int argc, char** argv);
 
 }  // namespace classify

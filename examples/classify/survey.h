@@ -10,7 +10,7 @@
 namespace classify {
 
 /// Some of a file's rows.
-struct Rows {
+struct RowSubset {
   void add(bool is_included) {
     includes.push_back(is_included);
     count += is_included ? 1 : 0;
@@ -30,8 +30,8 @@ struct Survey {
   /// The features, in the order of their names.
   std::vector<Column> numbers;
   std::vector<Column> categories;
-  Rows training;
-  Rows held_out;
+  RowSubset training;
+  RowSubset held_out;
   /// Whether some class is scarce in the rows that first fill the shuffling queue.
   bool is_sorted = false;
 };

@@ -1,77 +1,73 @@
 #include "common/flags.h"
 
-#include <algorithm>
-#include <iomanip>
-#include <sstream>
-#include <stdexcept>
+#include <CLI/CLI.hpp>
 
 namespace examples {
 namespace {
 
-void set(const Flag& flag, const std::string& text, std::string& value) {
-  if (text.empty()) throw std::invalid_argument(flag.name + " needs a value");
-  value = text;
+// CLI::Range lets NaN through, and CLI11 reads the integer 010 as 8. This writes it as 10.
+CLI::Validator in_range(const Flag& flag, bool is_whole) {
+  const auto check = [=](std::string& text) {
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
+    if (end != text.c_str() && *end == '\0' && number >= flag.lowest && number <= flag.highest &&
+        (!is_whole || number == std::floor(number))) {
+      if (is_whole) text = std::to_string(static_cast<int>(number));
+      return std::string();
+    }
+    std::ostringstream message;
+    message << std::setprecision(10) << "expected a " << (is_whole ? "whole " : "")
+            << "number from " << flag.lowest << " to " << flag.highest << ", but got \"" << text
+            << '"';
+    return message.str();
+  };
+  return {check, ""};
 }
 
-void set(const Flag& flag, const std::string& text, bool& value) {
-  if (!text.empty()) throw std::invalid_argument(flag.name + " takes no value");
-  value = true;
+void add(CLI::App& app, const Flag& flag, bool* value) {
+  app.add_flag(flag.name, *value, flag.help)->disable_flag_override();
+}
+
+void add(CLI::App& app, const Flag& flag, std::string* value) {
+  app.add_option(flag.name, *value, flag.help)->check([](const std::string& text) {
+    return text.empty() ? "the value is empty" : "";
+  });
+}
+
+void add(CLI::App& app, const Flag& flag, std::set<int>* value) {
+  app.add_option(flag.name, *value, flag.help)
+      ->delimiter(',')
+      ->take_all()
+      ->transform(in_range(flag, true));
 }
 
 template <class Number>
-void set(const Flag& flag, const std::string& text, Number& value) {
-  std::istringstream stream(text);
-  if (stream >> value && stream.eof() && value >= flag.lowest && value <= flag.highest) return;
-  std::ostringstream message;
-  message << std::setprecision(10) << flag.name << " takes a "
-          << (std::is_integral_v<Number> ? "whole " : "") << "number from " << flag.lowest << " to "
-          << flag.highest << ", but got \"" << text << "\"";
-  throw std::invalid_argument(message.str());
+void add(CLI::App& app, const Flag& flag, Number* value) {
+  app.add_option(flag.name, *value, flag.help)->transform(in_range(flag, std::integral<Number>));
 }
-
-bool takes_value(const Flag& flag) { return !std::holds_alternative<bool*>(flag.value); }
 
 }  // namespace
 
-CommandLine parse_flags(const std::vector<Flag>& flags, const std::vector<std::string>& arguments) {
+CommandLine parse_flags(const Command& command, int argc, char** argv) {
   CommandLine line;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& argument = arguments[i];
-    if (argument == "--help" || argument == "-h") {
-      line.help = true;
-    } else if (!argument.starts_with('-')) {
-      line.words.push_back(argument);
-    } else {
-      const size_t equals = argument.find('=');
-      const std::string name = argument.substr(0, equals);
-      const auto flag =
-          std::find_if(flags.begin(), flags.end(), [&](const Flag& f) { return f.name == name; });
-      if (flag == flags.end()) throw std::invalid_argument("there is no flag " + name);
-      std::string text;
-      if (equals != std::string::npos) {
-        text = argument.substr(equals + 1);
-      } else if (takes_value(*flag)) {
-        if (++i == arguments.size()) throw std::invalid_argument(name + " needs a value");
-        text = arguments[i];
-      }
-      std::visit([&](auto* value) { set(*flag, text, *value); }, flag->value);
-      line.given_flags.insert(name);
-    }
+  CLI::App app(command.summary, command.name);
+  app.footer(command.footer);
+  if (!command.words.empty()) app.add_option(command.words, line.words);
+  app.option_defaults()->always_capture_default()->take_last();
+  for (const Flag& flag : command.flags) {
+    std::visit([&](auto* value) { add(app, flag, value); }, flag.value);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    line.help = app.help();
+  } catch (const CLI::ParseError& error) {
+    throw std::invalid_argument(error.what());
+  }
+  for (const Flag& flag : command.flags) {
+    if (app.count(flag.name) > 0) line.given_flags.insert(flag.name);
   }
   return line;
-}
-
-std::string describe_flags(const std::vector<Flag>& flags) {
-  size_t width = 0;
-  for (const Flag& flag : flags) width = std::max(width, flag.name.size());
-  std::ostringstream text;
-  for (const Flag& flag : flags) {
-    std::ostringstream usual;
-    if (takes_value(flag)) std::visit([&](const auto* value) { usual << *value; }, flag.value);
-    text << "  " << std::left << std::setw(width + 2) << flag.name << flag.help
-         << (usual.str().empty() ? "" : " (" + usual.str() + ")") << '\n';
-  }
-  return text.str();
 }
 
 }  // namespace examples

@@ -1,4 +1,4 @@
-// Command lines, from a table of flags.
+// Command lines, from a table of flags. CLI11 parses them, in one source, as it is slow to compile.
 #pragma once
 
 #include <set>
@@ -10,25 +10,31 @@ namespace examples {
 
 struct Flag {
   std::string name;
-  /// A flag for a bool takes no value.
-  std::variant<std::string*, int*, double*, bool*> value;
+  /// A flag for a bool takes no value, and one for a set takes a list with commas.
+  std::variant<std::string*, int*, double*, bool*, std::set<int>*> value;
   std::string help;
   /// The range of a number.
   double lowest = 0;
   double highest = 0;
 };
 
+struct Command {
+  std::string name;
+  std::string summary;
+  /// What to call the arguments that are not flags, such as "FILE". If empty, there may be none.
+  std::string words = {};
+  std::vector<Flag> flags;
+  std::string footer = {};
+};
+
 struct CommandLine {
-  /// The arguments that are neither flags nor their values.
   std::vector<std::string> words;
   std::set<std::string> given_flags;
-  bool help = false;
+  /// What to print, if --help was given.
+  std::string help;
 };
 
 /// Sets the flags' values. Throws `std::invalid_argument` on an unknown flag or a bad value.
-CommandLine parse_flags(const std::vector<Flag>& flags, const std::vector<std::string>& arguments);
-
-/// A line for each flag, with its present value as the default.
-std::string describe_flags(const std::vector<Flag>& flags);
+CommandLine parse_flags(const Command& command, int argc, char** argv);
 
 }  // namespace examples

@@ -40,8 +40,8 @@ struct Dictionary {
   std::vector<Word> words;  // Each once, in the order of the file.
 };
 
-/// Reads lines such as "read R EH D" and "read(2) R IY D". Words are UTF-8, and A to Z count as
-/// a to z. Comments start with "#" or ";;". Throws on a bad line, giving its number.
+/// Reads lines such as "read R EH D". A to Z count as a to z, and accents are composed with their
+/// letters. Throws on a bad line, giving its number.
 Dictionary read_dictionary(const std::string& path);
 
 }  // namespace pronounce

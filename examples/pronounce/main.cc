@@ -14,10 +14,12 @@
 
 #include "batches.h"
 #include "common/progress_bar.h"
+#include "common/status.h"
 #include "dictionary.h"
 #include "model.h"
 #include "options.h"
 #include "ranks.h"
+#include "runnel/io/text.h"
 #include "runnel/runnel.h"
 #include "saving.h"
 
@@ -59,12 +61,9 @@ void describe(const Dictionary& dictionary, const Split& split) {
               split.training.size(), split.skipped);
 }
 
-/// A run returns a status, as it can fail on its data. Here any failure ends the program.
 rn::Results run(rn::Session& session, const rn::Values& fetches,
                 const std::vector<rn::Feed>& feeds = {}) {
-  absl::StatusOr<rn::Results> results = session.run(fetches, feeds);
-  if (!results.ok()) throw rn::Error(results.status());
-  return *std::move(results);
+  return examples::or_throw(session.run(fetches, feeds));
 }
 
 /// The rate rises over the first twentieth of training, and then falls to zero.
@@ -156,7 +155,9 @@ void say(const Speaker& speaker, const std::vector<std::string>& words) {
   for (const std::string& word : words) {
     const Example example = {speaker.dictionary.spell(word), {}};
     const Ids phonemes = speaker.decode(letters_of({&example})).values().to_vector<int>();
-    std::printf("%-16s %s\n", word.c_str(), speaker.dictionary.phonemes.join(phonemes).c_str());
+    const std::string sounds = speaker.dictionary.phonemes.join(phonemes);
+    std::printf("%-16s %s\n", rn::printable(word, word.size()).c_str(),
+                rn::printable(sounds, sounds.size()).c_str());
   }
 }
 
@@ -201,10 +202,10 @@ void learn_and_pronounce(const Options& options, const mpi::World& world) {
 int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Keeps lines in step with the progress bar's.
   try {
-    const pronounce::Options options = pronounce::parse_options({argv + 1, argv + argc});
+    const pronounce::Options options = pronounce::parse_options(argc, argv);
     const pronounce::mpi::World world;
-    if (options.help) {
-      if (world.rank() == 0) std::fputs(pronounce::usage().c_str(), stdout);
+    if (!options.help.empty()) {
+      if (world.rank() == 0) std::fputs(options.help.c_str(), stdout);
     } else if (options.load.empty()) {
       pronounce::learn_and_pronounce(options, world);
     } else if (world.rank() == 0) {

@@ -1,12 +1,25 @@
 #include "options.h"
 
-#include <sstream>
 #include <stdexcept>
 
 #include "common/flags.h"
 
 namespace pronounce {
 namespace {
+
+constexpr char kSummary[] =
+    R"(Learns to pronounce words from a dictionary, tests itself on every tenth word,
+which it has not seen, and then pronounces each WORD.)";
+
+constexpr char kFooter[] =
+    R"(A dictionary has lines such as "read R EH D" and "read(2) R IY D". The default is
+the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.
+
+Examples:
+  pronounce runnel tensor gradient
+  pronounce --layers 2 --units 192 --dropout 0.2 --learning-rate 0.003 --epochs 10
+  pronounce --save model
+  pronounce --load model runnel)";
 
 std::vector<examples::Flag> flags_of(Options& options) {
   return {
@@ -31,9 +44,10 @@ std::vector<examples::Flag> flags_of(Options& options) {
 
 }  // namespace
 
-Options parse_options(const std::vector<std::string>& arguments) {
+Options parse_options(int argc, char** argv) {
   Options options;
-  const examples::CommandLine line = examples::parse_flags(flags_of(options), arguments);
+  const examples::CommandLine line = examples::parse_flags(
+      {"pronounce", kSummary, "WORD", flags_of(options), kFooter}, argc, argv);
   options.help = line.help;
   options.words = line.words;
   if (!options.load.empty() && !(options.save.empty() && options.resume.empty())) {
@@ -41,24 +55,6 @@ Options parse_options(const std::vector<std::string>& arguments) {
   }
   if (options.save.empty()) options.save = options.resume;
   return options;
-}
-
-std::string usage() {
-  std::ostringstream text;
-  text << "usage: pronounce [FLAG VALUE]... [WORD]...\n\n"
-          "Learns to pronounce words from a dictionary, tests itself on every tenth word,\n"
-          "which it has not seen, and then pronounces each WORD.\n\n";
-  Options defaults;
-  text
-      << examples::describe_flags(flags_of(defaults))
-      << "\nA dictionary has lines such as \"read R EH D\" and \"read(2) R IY D\". The default is\n"
-         "the CMU Pronouncing Dictionary, from Debian's package pocketsphinx-en-us.\n\n"
-         "examples:\n"
-         "  pronounce runnel tensor gradient\n"
-         "  pronounce --layers 2 --units 192 --dropout 0.2 --learning-rate 0.003 --epochs 10\n"
-         "  pronounce --save model\n"
-         "  pronounce --load model runnel\n";
-  return text.str();
 }
 
 }  // namespace pronounce

@@ -24,13 +24,11 @@ struct Options {
   std::string resume;
   std::string load;
   int stop_after = 0;
-  bool help = false;
+  std::string help;  // What to print, if --help was given.
   std::vector<std::string> words;
 };
 
 /// Throws `std::invalid_argument` on an unknown flag or a bad value.
-Options parse_options(const std::vector<std::string>& arguments);
-
-std::string usage();
+Options parse_options(int argc, char** argv);
 
 }  // namespace pronounce

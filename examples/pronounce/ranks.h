@@ -23,8 +23,9 @@ namespace pronounce::mpi {
 struct World {
   World() {
     // Each copy would train alone, and all would save to one folder.
-    const char* ranks = std::getenv("OMPI_COMM_WORLD_SIZE");
-    if (ranks != nullptr && std::string_view(ranks) != "1") {
+    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+      const char* ranks = std::getenv(name);
+      if (ranks == nullptr || std::string_view(ranks) == "1") continue;
       throw std::runtime_error(
           "this build cannot run under mpirun, as it lacks runnel::mpi; install the package "
           "libopenmpi-dev, and configure and build again");

@@ -17,7 +17,7 @@ if(NOT svg MATCHES "^<svg.*Peak memory.*which warns.*</svg>\n$" OR svg MATCHES "
 endif()
 
 expect(0 "shape \\(5, 2, 4\\).* 9  gather_dense[^\n]*no\n" --steps 9 --rows 5 --forward)
-expect(1 "--steps takes a positive integer, but got '0'" --steps 4,0)
-expect(1 "--rows needs a value" --rows)
-expect(1 "no option '--size'" --size 3)
+expect(1 "--steps: expected a whole number from 1 to 2147483647, but got \"0\"" --steps 4,0)
+expect(1 "--rows: 1 required" --rows)
+expect(1 "not expected.*--size" --size 3)
 expect(1 "Cannot write 'missing/plot.svg'" --steps 1 --svg missing/plot.svg)

@@ -170,9 +170,9 @@ class ClassifyTest(unittest.TestCase):
         self.refused("absent.csv", self.write([head, *rows]), *QUICK, "--test", "absent.csv")
         self.refused('among "length", "born" and "kind"', "a.csv", status=2)
         self.refused("need a FILE", *QUICK, status=2)
-        self.refused("--feed takes no value", "--feed=no", status=2)
+        self.refused("feed was given a disallowed flag override", "--feed=no", status=2)
         self.refused("--header takes yes or no", "--header", "1", status=2)
-        self.assertRegex(self.classify("--help"), r"--batch-size +rows in a step \(30\)")
+        self.assertRegex(self.classify("--help"), r"--batch-size INT=30 +rows in a step")
 
 
 if __name__ == "__main__":
