@@ -3,11 +3,14 @@
 #include <iostream>
 
 #include "runnel/core/graph_state.h"
+#include "runnel/core/printable.h"
 #include "runnel/core/resources.h"
 
 namespace runnel {
 
-void log_warning(const Warning& warning) { std::cerr << "Warning: " + warning.message + '\n'; }
+void log_warning(const Warning& warning) {
+  std::cerr << "Warning: " + internal::printable_lines(warning.message) + '\n';
+}
 
 void ignore_warning(const Warning& /*warning*/) {}
 

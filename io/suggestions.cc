@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "absl/strings/ascii.h"
+#include "runnel/core/printable.h"
 
 namespace runnel::internal {
 namespace {
@@ -46,7 +47,9 @@ std::string suggest(std::string_view wanted, const std::vector<std::string>& nam
   if (!are_few) ranked.resize(kNearest);
 
   std::string sentence = are_few ? " The choices are" : " The nearest names are";
-  for (const auto& [nearest, whole, name] : ranked) sentence.append(" '").append(name).append("',");
+  for (const auto& [nearest, whole, name] : ranked) {
+    sentence += " '" + printable(name) + "',";
+  }
   sentence.back() = '.';
   return sentence;
 }

@@ -2,7 +2,9 @@
 
 #include <iostream>
 
-#include "runnel/io/files.h"
+#include "absl/status/statusor.h"
+#include "runnel/core/catching.h"
+#include "runnel/core/printable.h"
 
 namespace runnel::tools {
 
@@ -11,10 +13,11 @@ int exit_status_of(absl::FunctionRef<int()> program) {
     const auto result = internal::catching<absl::StatusOr<int>>(program);
     if (result.ok()) return *result;
     std::cerr << "runnel: " << absl::StatusCodeToString(result.status().code()) << ": "
-              << result.status().message() << '\n';
+              << internal::printable_lines(to_string(result.status().message())) << '\n';
     return kRefused;
   } catch (const UsageError& error) {
-    std::cerr << error.what() << "\nRun with --help for more information.\n";
+    std::cerr << internal::printable_lines(error.what())
+              << "\nRun with --help for more information.\n";
     return kWrongUsage;
   }
 }

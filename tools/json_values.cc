@@ -116,15 +116,11 @@ Tensor converted(const Tensor& tensor) {
   return result;
 }
 
-std::string dump(std::string_view text, Json::error_handler_t if_not_utf8) {
-  return Json(text).dump(-1, ' ', false, if_not_utf8);
-}
-
 void append_string(std::string& json, const std::string& bytes, JsonStyle style) {
   const bool has_zero = bytes.find('\0') != std::string::npos;
   if (style == JsonStyle::serving || (style == JsonStyle::command && !has_zero)) {
     const std::string quoted = json_string(bytes);
-    if (quoted == dump(bytes, Json::error_handler_t::ignore)) {
+    if (quoted.find("\ufffd") == std::string::npos || as_utf8(bytes) == bytes) {
       json += quoted;
       return;
     }
@@ -237,10 +233,6 @@ Tensor narrowed(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == int64 && dtype == int32) return converted<int32_t, int64_t>(tensor);
   if (tensor.dtype() == int64 && dtype == uint8) return converted<uint8_t, int64_t>(tensor);
   return tensor;
-}
-
-std::string json_string(std::string_view text) {
-  return dump(text, Json::error_handler_t::replace);
 }
 
 std::string as_utf8(std::string_view text) { return Json::parse(json_string(text)); }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "runnel/core/printable.h"
 #include "runnel/tools/output.h"
 
 namespace runnel::tools {
@@ -23,9 +24,8 @@ std::map<std::string, Data> parse_inputs(std::string_view json,
 /// is. Throws if an element is out of range.
 Tensor narrowed(const Tensor& tensor, DType dtype);
 
-/// In quotes, with U+FFFD for any bytes that are not UTF-8.
-std::string json_string(std::string_view text);
-/// With that replacement alone.
+using internal::json_string;
+/// With U+FFFD for any bytes that are not UTF-8.
 std::string as_utf8(std::string_view text);
 
 /// In all of these, a string that is not UTF-8 is written in base64.

@@ -63,7 +63,7 @@ std::string report_to_json(const GradientReport& report, const std::vector<std::
     conversions.push_back(json_of(conversion));
   }
   const Json all = {{"sources", sources}, {"conversions", conversions}};
-  return all.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return all.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace runnel::tools

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_format.h"
 #include "runnel/core/graph_state.h"
+#include "runnel/core/printable.h"
 #include "runnel/inspect/dot.h"
 #include "runnel/io/files.h"
 #include "runnel/io/model.h"
@@ -18,7 +19,7 @@ namespace {
 constexpr size_t kMostListed = 40;
 
 std::string section(const std::string& title, const std::vector<Row>& rows) {
-  return rows.empty() ? "" : to_string('\n', title, '\n', format_table(rows));
+  return rows.empty() ? "" : to_string('\n', internal::printable(title), '\n', format_table(rows));
 }
 
 Row describe(const std::string& name, const Value& value) {
@@ -109,9 +110,9 @@ std::string show(const Arguments& arguments) {
       internal::or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}));
   if (arguments.dot) return draw(model, {.scope_depth = arguments.scope_depth});
   const ModelSummary& summary = model.summary();
-  std::string text = summary.path;
+  std::string text = internal::printable(summary.path);
   if (!summary.tensorflow_version.empty())
-    text += ", from TensorFlow " + summary.tensorflow_version;
+    text += ", from TensorFlow " + internal::printable(summary.tensorflow_version);
   text += '\n';
   for (const auto& [name, signature] : model.signatures()) {
     text += show_signature(model, name, signature);
@@ -120,7 +121,8 @@ std::string show(const Arguments& arguments) {
     text += section("Inputs", describe_nodes(model, summary.placeholders));
     text += section("Outputs (nodes that nothing uses)", describe_nodes(model, summary.last_nodes));
   }
-  return text + show_variables(model.graph()) + show_ops(summary);
+  // The messages among them may have several lines.
+  return internal::printable_lines(text + show_variables(model.graph()) + show_ops(summary));
 }
 
 }  // namespace runnel::tools

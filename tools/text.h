@@ -10,8 +10,8 @@ namespace runnel::tools {
 
 using Row = std::vector<std::string>;
 
-/// Indented lines with their columns aligned.
-std::string format_table(const std::vector<Row>& rows);
+/// Indented lines with their columns aligned, and made printable.
+std::string format_table(std::vector<Row> rows);
 
 /// A heading, then the elements in aligned columns, with the middle of long axes left out.
 std::string format_output(const Fetched& output);

@@ -127,7 +127,7 @@ TEST(Dot, MarksSparseEdgesAndConversions) {
 TEST(Dot, NamesStayText) {
   Graph graph;
   const std::string name = "a\"]; b -> c <i>&lt; \\N é\n\xff\\";
-  const std::string shown = R"(a\"]; b -> c <i>&amp;lt; \\N é\\x0a\\xff\\)";
+  const std::string shown = R"(a\"]; b -> c <i>&amp;lt; \\N é\\n\\xff\\)";
   const Value x = graph.placeholder(name, float32, {3, 4});
   graph.placeholder(std::string(100000, 'x') + "end", float32);
   const NameScope scope(graph, name);
@@ -211,7 +211,7 @@ TEST(Profiler, ATraceDoesNotGrowWithALoop) {
   const std::string longer = trace(5000);
   EXPECT_EQ(count(longer, "\"ph\""), count(trace(50), "\"ph\""));
   EXPECT_EQ(count(longer, "\"name\": \"Less\""), 5);
-  EXPECT_TRUE(mentions(longer, {"Later calls", "\"name\": \"Max\"", R"("a\"\\\\x0a\\xff/)"}));
+  EXPECT_TRUE(mentions(longer, {"Later calls", "\"name\": \"Max\"", "\"a\\\"\\\\\\n\ufffd/"}));
   EXPECT_TRUE(throws([] { Profiler({.traced_calls = -1}); }, {"traced_calls"}));
 }
 

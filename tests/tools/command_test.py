@@ -262,6 +262,28 @@ class Contract(unittest.TestCase):
         texts = ElementTree.fromstring(svg.stdout).iterfind(".//{*}text")
         self.assertIn(name, [text.text for text in texts])
 
+    def test_a_models_text_cannot_steer_the_terminal(self) -> None:
+        name = r"a\033[2J\302\233\342\200\256b"
+        value = f"value {{ tensor {{ dtype: DT_STRING string_val: '{name}' }} }}"
+        (self.folder / "escapes.pbtxt").write_text(
+            f"node {{ name: '{name}' op: 'Const' attr {{ key: 'value' {value} }} "
+            "attr { key: 'dtype' value { type: DT_STRING } } }"
+            f"node {{ name: 'odd' op: '{name}' }}"
+        )
+        run = ("run", "escapes.pbtxt", "--fetch")
+        fetch = (*run, "a\x1b[2J\x9b\u202eb:0")
+        for arguments in [
+            ("show", "escapes.pbtxt"),
+            ("show", "escapes.pbtxt", "--dot"),
+            (*run, "absent:0"),
+            (*run, "odd:0"),
+            (*fetch, "--profile"),
+            (*fetch, "--json"),
+        ]:
+            done = runnel(*arguments, cwd=self.folder)
+            self.assertRegex(done.stdout + done.stderr, r"1b\[2J\\+u009b\\+u202eb", arguments)
+            self.assertNotRegex(done.stdout + done.stderr, "[\x1b\x9b\u202e]", arguments)
+
     def test_show(self) -> None:
         text = runnel("show", "models-sparse_input/model").stdout
         for line in (

@@ -2,8 +2,6 @@
 
 #include <cstdio>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "runnel/core/error.h"
 #include "runnel/tools/json_values.h"
@@ -18,11 +16,7 @@ constexpr size_t kLongestMessage = 800;
 
 void log_line(std::string_view text) {
   std::string line = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ ", absl::Now(), absl::UTCTimeZone());
-  for (const char letter : as_utf8(text)) {
-    const std::string alone(1, letter);
-    line += absl::ascii_iscntrl(letter) ? absl::CEscape(alone) : alone;
-  }
-  line += '\n';
+  line += internal::printable(text) + '\n';
   std::fputs(line.c_str(), stderr);
 }
 
