@@ -1,6 +1,5 @@
 #include "runnel/io/bytes.h"
 
-#include <google/protobuf/io/coded_stream.h>
 #include <isa-l/crc.h>
 
 #include <algorithm>
@@ -10,8 +9,6 @@
 
 namespace runnel::internal {
 namespace {
-
-constexpr size_t kLongestVarint = 10;
 
 [[noreturn]] void refuse_end() {
   fail_with(absl::StatusCode::kDataLoss, "The data ends too early.");
@@ -27,18 +24,9 @@ std::string_view ByteReader::take(uint64_t count) {
 }
 
 uint64_t ByteReader::varint() {
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(rest_.data()),
-                                                std::min(rest_.size(), kLongestVarint));
-  uint64_t value = 0;
-  if (!stream.ReadVarint64(&value)) refuse_end();
-  rest_.remove_prefix(stream.CurrentPosition());
-  return value;
-}
-
-void append_varint(std::string& bytes, uint64_t value) {
-  uint8_t encoded[kLongestVarint];
-  bytes.append(encoded,
-               google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, encoded));
+  const std::optional<uint64_t> number = kernels::take_varint(rest_);
+  if (!number) refuse_end();
+  return *number;
 }
 
 Checksum& Checksum::add(std::string_view bytes) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "runnel/core/tensor.h"
+#include "runnel/kernels/sparse/varint.h"
 
 namespace runnel::internal {
 
@@ -32,7 +33,7 @@ class ByteReader {
   std::string_view rest_;
 };
 
-void append_varint(std::string& bytes, uint64_t value);
+using kernels::append_varint;
 
 template <class T>
 void append_fixed(std::string& bytes, T value) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runnel/core/dispatch.h"
+#include "runnel/kernels/sparse/varint.h"
 
 namespace runnel::kernels {
 namespace {
@@ -37,21 +38,16 @@ const Encoding& encoding_of(DType dtype) {
                        [&](const Encoding& encoding) { return encoding.dtype == dtype; });
 }
 
-void put_varint(std::string& out, uint64_t number) {
-  for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
-  out += static_cast<char>(number);
-}
-
 // As Protobuf does, this leaves a zero out.
 void put_number(std::string& out, uint64_t field, uint64_t number) {
   if (number == 0) return;
-  put_varint(out, field << 3 | kVarint);
-  put_varint(out, number);
+  append_varint(out, field << 3 | kVarint);
+  append_varint(out, number);
 }
 
 void put_bytes(std::string& out, uint64_t field, std::string_view bytes) {
-  put_varint(out, field << 3 | kDelimited);
-  put_varint(out, bytes.size());
+  append_varint(out, field << 3 | kDelimited);
+  append_varint(out, bytes.size());
   out += bytes;
 }
 
@@ -89,12 +85,8 @@ class Reader {
       std::memcpy(&bits, bytes.data(), bytes.size());
       return bits;
     }
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint64_t byte = static_cast<uint8_t>(take(1)[0]);
-      bits |= (byte & 0x7f) << shift;
-      if (byte < 0x80) return bits;
-    }
-    malformed("a number is longer than ten bytes");
+    if (const std::optional<uint64_t> varint = take_varint(rest_)) return *varint;
+    malformed(done() ? "it ends too soon" : "a number is longer than ten bytes");
   }
 
   Field field() {
@@ -187,7 +179,7 @@ std::string encode_tensor_proto(const Tensor& tensor) {
     return message;
   }
   std::string content;
-  for (const std::string& text : tensor.values<std::string>()) put_varint(content, text.size());
+  for (const std::string& text : tensor.values<std::string>()) append_varint(content, text.size());
   for (const std::string& text : tensor.values<std::string>()) content += text;
   put_bytes(message, kContentField, content);
   return message;
