@@ -20,6 +20,8 @@ using absl::StatusCode;
 
 constexpr int kBundleVersion = 1;
 constexpr int kMostShards = 99999;
+// A reader opens any further data files only while it reads them, to spare descriptors.
+constexpr int kMostOpenShards = 64;
 
 std::string index_path(const std::string& prefix) { return prefix + ".index"; }
 
@@ -46,16 +48,15 @@ void verify(const Checksum& checksum, const proto::BundleEntryProto& entry) {
   }
 }
 
-Tensor read_tensor(const std::string& path, const proto::BundleEntryProto& entry) {
+Tensor read_tensor(const File& file, const proto::BundleEntryProto& entry) {
   const DType dtype = from_proto(entry.dtype());
   const Shape shape = from_proto(entry.shape());
   if (!shape.is_known()) fail_with(StatusCode::kDataLoss, "Its shape is ", shape, ".");
-  const File file = File::open(path);
   const auto offset = static_cast<uint64_t>(entry.offset());
   const auto size = static_cast<uint64_t>(entry.size());
   if (size > file.size() || offset > file.size() - size) {
     fail_with(StatusCode::kDataLoss, "It takes ", size, " bytes from offset ", offset, ", but ",
-              path, " has only ", file.size(), ".");
+              file.path(), " has only ", file.size(), ".");
   }
   if (dtype == string) {
     std::string bytes(size, '\0');
@@ -180,6 +181,7 @@ struct CheckpointReader::Index {
   std::string prefix;
   internal::SortedTable entries;
   int shards = 0;
+  std::map<int, std::unique_ptr<const internal::File>> open_shards;
 };
 
 absl::StatusOr<CheckpointReader> CheckpointReader::open(const std::string& prefix) {
@@ -189,12 +191,21 @@ absl::StatusOr<CheckpointReader> CheckpointReader::open(const std::string& prefi
       fail_with(absl::StatusCode::kNotFound, "There is no ", path, ". A checkpoint is named by ",
                 "the prefix that its .index and .data files share, not by a file or a folder.");
     }
-    const std::string file = internal::read_file(path);
-    const auto index = std::make_shared<Index>();
-    index->prefix = prefix;
-    internal::concerning(path, [&] {
-      index->entries = internal::decode_table(file);
-      index->shards = internal::take_header(index->entries);
+    std::shared_ptr<Index> index;
+    // A writer leaves an index's data files alone until it has replaced that index.
+    internal::read_unreplaced(path, [&] {
+      const std::string file = internal::read_file(path);
+      index = std::make_shared<Index>();
+      index->prefix = prefix;
+      internal::concerning(path, [&] {
+        index->entries = internal::decode_table(file);
+        index->shards = internal::take_header(index->entries);
+      });
+      for (int shard = 0; shard < std::min(index->shards, internal::kMostOpenShards); ++shard) {
+        const std::string data = internal::data_path(prefix, shard, index->shards);
+        if (!internal::exists(data)) continue;  // An error only if a tensor is read from it.
+        index->open_shards[shard].reset(new internal::File(internal::File::open(data)));
+      }
     });
     return CheckpointReader(index);
   });
@@ -226,9 +237,11 @@ absl::StatusOr<Tensor> CheckpointReader::read(const std::string& key) const {
       if (entry.slices_size() > 0) {
         fail_with(absl::StatusCode::kUnimplemented, "Partitioned variables are not supported.");
       }
+      const auto open = index_->open_shards.find(entry.shard_id());
+      if (open != index_->open_shards.end()) return internal::read_tensor(*open->second, entry);
       const std::string path =
           internal::data_path(index_->prefix, entry.shard_id(), index_->shards);
-      return internal::read_tensor(path, entry);
+      return internal::read_tensor(internal::File::open(path), entry);
     });
   });
 }
@@ -237,7 +250,7 @@ absl::StatusOr<Tensor> CheckpointReader::read(const std::string& key) const {
 // data needs a name that the old index does not use, and only the number of shards can vary that.
 absl::Status write_checkpoint(const std::string& prefix, const NamedTensors& tensors) {
   return internal::catching<absl::Status>([&] {
-    internal::create_parent_folders(prefix);
+    const internal::WriteLock lock(prefix);
     const int old_shards = internal::count_shards(prefix);
     const int shards = old_shards == 1 ? 2 : 1;
     internal::SortedTable entries;

@@ -15,7 +15,8 @@ namespace runnel {
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// Reads the tensors of a checkpoint, one at a time. Damage gives DATA_LOSS, as every byte is
-/// checked against its checksum. Safe to share between threads.
+/// checked against its checksum. It keeps its files open, so a save to the same prefix does not
+/// change what it reads. Safe to share between threads.
 class CheckpointReader {
  public:
   static absl::StatusOr<CheckpointReader> open(const std::string& prefix);
@@ -36,7 +37,7 @@ class CheckpointReader {
 
 /// Writes a checkpoint, with the folders that lead to it, and syncs it to the disk. If that fails,
 /// or the process is killed, the prefix holds either its previous checkpoint or this one, whole.
-/// One writer at a time may use a prefix.
+/// Writers of one prefix take turns.
 absl::Status write_checkpoint(const std::string& prefix, const NamedTensors& tensors);
 
 }  // namespace runnel

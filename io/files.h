@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "runnel/core/catching.h"
 #include "runnel/core/error.h"
 
 namespace runnel::internal {
@@ -26,16 +29,19 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
+  const std::string& path() const { return path_; }
   uint64_t size() const;
   /// Throws DATA_LOSS if the file ends too early.
   void read_at(uint64_t offset, void* data, size_t count) const;
   /// All that is left, which must be at most `most` bytes. This works on a pipe too.
   std::string read_rest(uint64_t most = kMostFileBytes) const;
   void append(std::string_view bytes) const;
-  /// Returns when the content is on the disk.
+  /// Returns when the content is on the disk, or at once if the file system cannot sync.
   void sync() const;
 
  private:
+  friend class WriteLock;
+
   File(std::string path, int flags);
 
   std::string path_;
@@ -61,6 +67,22 @@ class PendingFile {
   File file_;
 };
 
+/// Makes the writers of one path take turns, across threads and processes. It is a lock on the file
+/// PATH.partial.lock, which exists only meanwhile. A process that dies gives its turn up.
+class WriteLock {
+ public:
+  /// Makes the folders that lead to `path`, and waits for the writer before.
+  explicit WriteLock(const std::string& path);
+  ~WriteLock();
+
+ private:
+  std::unique_ptr<File> file_;
+};
+
+/// Calls `read`, and does so again whenever a writer replaced the file or folder `path` meanwhile.
+/// Errors from those calls are dropped. Readers need no lock, and so no right to write.
+void read_unreplaced(const std::string& path, absl::FunctionRef<void()> read);
+
 std::string read_file(const std::string& path);
 /// Writes a whole `PendingFile`.
 void replace_file(const std::string& path, std::string_view content);
@@ -71,21 +93,7 @@ void create_parent_folders(const std::string& path);
 /// False also if that cannot be told.
 bool exists(const std::string& path);
 
-/// What `action` returns, or the status of what it throws. `Result` is a Status or a StatusOr.
-template <class Result, class Action>
-Result catching(Action&& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    return error.status();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("Out of memory.");
-  } catch (const std::length_error&) {
-    return absl::ResourceExhaustedError("Out of memory.");
-  }
-}
-
-/// The reverse: throws a status that is not OK.
+/// The reverse of `catching`: throws a status that is not OK.
 inline void or_throw(const absl::Status& status) {
   if (!status.ok()) throw Error(status);
 }

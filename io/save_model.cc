@@ -52,16 +52,18 @@ void require_replaceable(const fs::path& folder, bool is_draft) {
   if (!has_graph && !is_draft && !fs::is_empty(folder)) refuse("it has no saved_model.pb");
 }
 
+// A link is followed, so that the model is replaced where it is.
+std::string resolved(const std::string& folder) {
+  if (folder.empty()) fail("The folder's path is empty.");
+  const fs::path path = fs::weakly_canonical(fs::absolute(folder));
+  return path.has_filename() ? path : path.parent_path();
+}
+
 // A folder that takes the place of another when it is committed, and is removed otherwise.
 class PendingFolder {
  public:
-  explicit PendingFolder(const std::string& folder) {
-    if (folder.empty()) fail("The folder's path is empty.");
-    // A link is followed, so that the model is replaced where it is.
-    fs::path path = fs::weakly_canonical(fs::absolute(folder));
-    if (!path.has_filename()) path = path.parent_path();
-    path_ = path;
-    draft_ = path_ + ".partial";
+  explicit PendingFolder(const std::string& folder)
+      : path_(resolved(folder)), draft_(PendingFile::draft_of(path_)), lock_(path_) {
     require_replaceable(path_, /*is_draft=*/false);
     require_replaceable(draft_, /*is_draft=*/true);
     fs::remove_all(draft_);
@@ -92,6 +94,7 @@ class PendingFolder {
  private:
   std::string path_;
   std::string draft_;
+  WriteLock lock_;
 };
 
 void write_folder(const std::string& folder, const std::string& model, const NamedTensors& values) {
@@ -136,7 +139,7 @@ absl::Status save_graph_def(const std::string& path, const std::map<std::string,
     }
     proto::GraphDef definition;
     internal::export_graph(outputs, definition);
-    internal::create_parent_folders(path);
+    const internal::WriteLock lock(path);
     internal::replace_file(path, internal::serialized(definition));
     return absl::OkStatus();
   });

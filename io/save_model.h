@@ -25,8 +25,8 @@ struct SaveOptions {
 /// run. An op that TensorFlow lacks, such as one of your own, gives UNIMPLEMENTED.
 ///
 /// The folder must be new, empty or a SavedModel, which is replaced. If the save fails, or the
-/// process is killed, it holds either the previous model or this one, whole. One writer at a time
-/// may use a folder, and FOLDER.partial is its workspace.
+/// process is killed, it holds either the previous model or this one, whole. Writers of one folder
+/// take turns, and FOLDER.partial is their workspace.
 absl::Status save_model(Session& session, const std::string& folder,
                         const std::map<std::string, Signature>& signatures,
                         const SaveOptions& options = {});
