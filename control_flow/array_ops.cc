@@ -9,6 +9,7 @@
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel::internal {
 namespace {
@@ -112,6 +113,8 @@ Kernel bind_new(const Node& node, Resources& /*resources*/) {
   return [declared](KernelContext& context) {
     Array::Rules rules = declared;
     rules.element_shape = hinted_shape(context, 1, rules.element_shape);
+    // Only a loaded list has a third input.
+    if (context.input_count() > 2) rules.most_pushed = to_index(context.input(2), "the limit");
     context.output() =
         Array::create(context.device(), rules, to_index(context.input(0), "the size"));
   };
@@ -196,10 +199,33 @@ void compute_size(KernelContext& context) {
   Access::set_number(context.output(), static_cast<int32_t>(Array::of(context.input(0)).size()));
 }
 
-void compute_resize(KernelContext& context) {
-  const int64_t size = to_index(context.input(1), "the size");
-  context.output() = context.take(0);
-  Array::edit(context.device(), context.output()).resize(size);
+// The result is as `element_shape` is in array_ops.h.
+Types infer_element_shape(const Node& node) {
+  const Shape& known = array_type(node).shape;
+  Type type(int64, known.has_rank() ? Shape{known.rank()} : Shape::any());
+  if (known.has_rank()) type.sizes = known;
+  return {type};
+}
+
+Kernel bind_element_shape(const Node& node, Resources& /*resources*/) {
+  return [known = node.input(0).shape](KernelContext& context) {
+    const Shape shape = known.merge(Array::of(context.input(0)).rules().element_shape);
+    context.output() = shape.has_rank() ? Tensor(std::vector(shape.begin(), shape.end()))
+                                        : Tensor(int64_t{unknown});
+  };
+}
+
+// Only a loaded list's push has the attribute "pushes".
+Kernel bind_resize(const Node& node, Resources& /*resources*/) {
+  return [pushes = node.find_attr<bool>("pushes") != nullptr](KernelContext& context) {
+    const int64_t size = to_index(context.input(1), "the size");
+    context.output() = context.take(0);
+    Array& array = Array::edit(context.device(), context.output());
+    if (const int64_t most = array.rules().most_pushed; pushes && most != -1 && size > most) {
+      fail("Tried to push item into a full list: its max_num_elements is ", most, ".");
+    }
+    array.resize(size);
+  };
 }
 
 // The third input is the old size, which only the gradient needs.
@@ -214,11 +240,13 @@ Types infer_concat(const Node& node) {
   return {{array.dtype, Shape{unknown} + row}, {int64, {unknown}}};
 }
 
+// Only a loaded list has a third input: the lengths of its unwritten elements.
 Kernel bind_concat(const Node& node, Resources& /*resources*/) {
   return [known = Shape{unknown} + node.input(0).shape.slice(1)](KernelContext& context) {
     context.output(0) =
         Array::of(context.input(0))
-            .concat(context.device(), hinted_shape(context, 1, known), context.output(1));
+            .concat(context.device(), hinted_shape(context, 1, known), context.output(1),
+                    context.input_count() > 2 ? context.input(2) : Tensor());
   };
 }
 
@@ -270,8 +298,9 @@ void split_gradient(Backward& backward) {
   if (backward.needs(1)) {
     const Value shape = shape_of(backward.input(1));
     const Value zeros = backward.graph().zeros(shape, grad.dtype());
-    backward.add(
-        1, array_concat(array_add(split_gradient_array(grad, zeros, lengths), grad), shape)[0]);
+    const Value pieces = array_add(split_gradient_array(grad, zeros, lengths), grad);
+    // The array may have grown since.
+    backward.add(1, array_concat(array_resize(pieces, size(lengths)), shape)[0]);
   }
   if (backward.needs(0)) backward.add(0, clear(grad, range(size(lengths))));
 }
@@ -279,12 +308,16 @@ void split_gradient(Backward& backward) {
 }  // namespace
 
 const OpDef kArrayNew = {.name = "TensorArray", .infer = infer_new, .bind = bind_new};
-const OpDef kArrayGet = {
-    .name = "TensorArrayRead", .infer = infer_get, .bind = bind_get, .gradient = get_gradient};
+const OpDef kArrayGet = {.name = "TensorArrayRead",
+                         .infer = infer_get,
+                         .bind = bind_get,
+                         .gradient = get_gradient,
+                         .traits = &kTraitsWithPositions<Role::other>};
 const OpDef kArrayPut = {.name = "TensorArrayWrite",
                          .infer = infer_put,
                          .compute = compute_put,
-                         .gradient = put_gradient};
+                         .gradient = put_gradient,
+                         .traits = &kTraitsWithPositions<Role::other>};
 const OpDef kArraySize = {.name = "TensorArraySize",
                           .infer = infer_size,
                           .compute = compute_size,
@@ -292,23 +325,32 @@ const OpDef kArraySize = {.name = "TensorArraySize",
 const OpDef kArrayConcat = {.name = "TensorArrayConcat",
                             .infer = infer_concat,
                             .bind = bind_concat,
-                            .gradient = concat_gradient};
+                            .gradient = concat_gradient,
+                            .traits = &kTraitsWithPositions<Role::other>};
 const OpDef kArraySplit = {.name = "TensorArraySplit",
                            .infer = infer_split,
                            .compute = compute_split,
-                           .gradient = split_gradient};
+                           .gradient = split_gradient,
+                           .traits = &kTraitsWithPositions<Role::other>};
 const OpDef kArrayResize = {.name = "TensorArrayResize",
                             .infer = same_array,
-                            .compute = compute_resize,
-                            .gradient = resize_gradient};
+                            .bind = bind_resize,
+                            .gradient = resize_gradient,
+                            .traits = &kTraitsWithPositions<Role::other>};
 const OpDef kArrayAccumulate = {.name = "TensorArrayAccumulate",
                                 .infer = same_array,
                                 .compute = compute_accumulate,
-                                .gradient = accumulate_gradient};
+                                .gradient = accumulate_gradient,
+                                .traits = &kTraitsWithPositions<Role::other>};
 const OpDef kArrayClear = {.name = "TensorArrayClear",
                            .infer = same_array,
                            .compute = compute_clear,
-                           .gradient = clear_gradient};
+                           .gradient = clear_gradient,
+                           .traits = &kTraitsWithPositions<Role::other>};
+const OpDef kArrayElementShape = {.name = "TensorArrayElementShape",
+                                  .infer = infer_element_shape,
+                                  .bind = bind_element_shape,
+                                  .gradient = no_gradient};
 
 Value array_new(Graph& graph, DType dtype, const Operand& size, const TensorArrayOptions& options,
                 const Value& element_shape, bool overwrite) {

@@ -25,6 +25,6 @@ Value array_resize(const Value& array, const Operand& size);
 Value element_gradient(const Value& gradient, const Operand& index, const Value& forward);
 
 extern const OpDef kArrayNew, kArrayGet, kArrayPut, kArraySize, kArrayConcat, kArraySplit,
-    kArrayResize, kArrayAccumulate, kArrayClear;
+    kArrayResize, kArrayAccumulate, kArrayClear, kArrayElementShape;
 
 }  // namespace runnel::internal

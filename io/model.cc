@@ -7,6 +7,7 @@
 #include "runnel/io/model_parts.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/tensor_proto.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel {
 namespace internal {
@@ -48,7 +49,7 @@ std::vector<Value> ungrouped(const Value& operation) {
     Node* node = pending.back();
     pending.pop_back();
     if (!seen.insert(node).second) continue;
-    if (node->op->name != "NoOp") {
+    if (role_of(*node) != Role::no_op) {
       steps[node->id] = as_operation(node);
     } else {
       pending.insert(pending.end(), node->control_inputs.begin(), node->control_inputs.end());
@@ -79,27 +80,38 @@ std::vector<Feed> asset_feeds(const ModelFile& file, const ImportedGraph& import
   return feeds;
 }
 
-std::string checkpoint_of(const ModelFile& file, const LoadOptions& options) {
-  if (!options.checkpoint.empty() || file.folder.empty()) return options.checkpoint;
-  const std::string own = file.folder + "/variables/variables";
-  return exists(own + ".index") ? own : "";
-}
-
 std::unique_ptr<ModelState> load(const std::string& path, const LoadOptions& options) {
-  const ModelFile file(path);
+  // The graph and the variables must come from the same save.
+  std::optional<ModelFile> opened;
+  std::optional<CheckpointReader> checkpoint;
+  std::string prefix;
+  read_unreplaced(model_folder(path), [&] {
+    const std::string& folder = opened.emplace(path).folder;
+    const bool has_own = options.checkpoint.empty() && !folder.empty();
+    prefix = has_own ? folder + "/variables/variables" : options.checkpoint;
+    checkpoint.reset();
+    if (has_own ? exists(prefix + ".index") : !prefix.empty()) {
+      checkpoint = or_throw(CheckpointReader::open(prefix));
+    }
+  });
+  const ModelFile& file = *opened;
   const proto::MetaGraphDef& meta_graph = *file.meta_graph;
   auto model = std::make_unique<ModelState>();
+  model->graph.on_warning(options.on_warning);
   concerning(file.path, [&] {
-    model->imported = import_graph(meta_graph.graph_def(), options, model->graph);
-    model->signatures = read_signatures(meta_graph, model->imported);
+    model->imported = import_graph(meta_graph, options, model->graph);
+    model->signatures = read_signatures(meta_graph, model->imported, model->graph);
     describe_variables(meta_graph, model->imported, model->graph);
     if (const std::string name = init_op_name(meta_graph); !file.folder.empty() && !name.empty()) {
       model->init_steps = ungrouped(model->imported.operation(name));
       model->assets = asset_feeds(file, model->imported);
     }
   });
-  if (const std::string prefix = checkpoint_of(file, options); !prefix.empty()) {
-    model->restores = restore_variables(meta_graph, model->imported, model->graph, prefix);
+  if (checkpoint) {
+    model->restores = restore_variables(meta_graph, model->imported, model->graph, *checkpoint);
+  } else if (!file.folder.empty() && needs_checkpoint(model->graph, model->init_steps)) {
+    fail_with(absl::StatusCode::kNotFound, "The model has variables, but ", prefix,
+              ".index is missing. Copy the whole folder, or name another checkpoint.");
   }
   model->summary.path = file.path;
   model->summary.tensorflow_version = meta_graph.meta_info_def().tensorflow_version();
@@ -123,15 +135,23 @@ Model::~Model() = default;
 
 Graph& Model::graph() const { return state_->graph; }
 
-absl::Status Model::initialize(Session& session) const {
-  absl::Status status = session.run(state_->restores).status();
+absl::Status Model::initialize(Session& session) const { return initialize(session, {}); }
+
+absl::Status Model::initialize(Session& session, const RunOptions& options) const {
+  const auto start = std::chrono::steady_clock::now();
+  const auto run = [&](const Values& operations, const std::vector<Feed>& feeds) {
+    RunOptions remaining = options;
+    if (remaining.timeout) *remaining.timeout -= std::chrono::steady_clock::now() - start;
+    return session.run(operations, feeds, remaining).status();
+  };
+  absl::Status status = run(state_->restores, {});
   if (!status.ok() || state_->init_steps.empty()) return status;
-  status = session.run(state_->init_steps, state_->assets).status();
+  status = run(state_->init_steps, state_->assets);
   if (!absl::IsUnimplemented(status)) return status;
   // Nothing has run. A step that Runnel cannot take, such as filling a hash table, is left out: the
   // runs that need its state will fail.
   for (const Value& step : state_->init_steps) {
-    status = session.run(step, state_->assets).status();
+    status = run(step, state_->assets);
     if (!status.ok() && !absl::IsUnimplemented(status)) return status;
   }
   return absl::OkStatus();

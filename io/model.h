@@ -32,6 +32,8 @@ struct LoadOptions {
   std::string checkpoint = {};
   /// These come before Runnel's ops of the same names.
   std::vector<CustomOp> ops = {};
+  /// The graph's handler, as `Graph::on_warning` sets it, which also gets the warnings of loading.
+  WarningHandler on_warning = log_warning;
 };
 
 /// A way to call a SavedModel. Its values may be dense, sparse, slices or ragged, and are valid
@@ -85,6 +87,8 @@ class Model {
   Graph& graph() const;
   /// Sets the variables that the checkpoint had, then runs a SavedModel's init op.
   absl::Status initialize(Session& session) const;
+  /// The same within limits. The timeout covers all of its runs together.
+  absl::Status initialize(Session& session, const RunOptions& options) const;
 
   // If there is no such name, these give NOT_FOUND with the nearest ones.
 

@@ -47,14 +47,12 @@ Message* read_message(const std::string& path, google::protobuf::Arena& arena) {
   return message;
 }
 
-std::string find_saved_model(const std::string& folder) {
-  if (std::string own = saved_model_in(folder); !own.empty()) return own;
-  const std::map<int64_t, std::string> versions = versions_in(folder);
-  const std::string version = versions.empty() ? "" : versions.rbegin()->second;
-  std::string found = version.empty() ? "" : saved_model_in(version);
+std::string find_saved_model(const std::string& given_folder) {
+  const std::string folder = model_folder(given_folder);
+  std::string found = saved_model_in(folder);
   if (found.empty()) {
-    fail_with(StatusCode::kNotFound, version.empty() ? folder : version, " has no saved_model.pb",
-              version.empty() ? ", and no folders of numbered versions." : ".");
+    fail_with(StatusCode::kNotFound, folder, " has no saved_model.pb",
+              folder == given_folder ? ", and no folders of numbered versions." : ".");
   }
   return found;
 }
@@ -90,6 +88,15 @@ std::string parse_text(const std::string& text, google::protobuf::Message& messa
   return error.text.empty() ? "the text is malformed." : error.text;
 }
 
+std::string model_folder(const std::string& given_path) {
+  const fs::path path = given_path;
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return path.has_parent_path() ? path.parent_path() : ".";
+  if (!saved_model_in(path).empty()) return path;
+  const std::map<int64_t, std::string> versions = versions_in(path);
+  return versions.empty() ? given_path : versions.rbegin()->second;
+}
+
 std::string saved_model_in(const std::string& folder) {
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
     if (std::string path = fs::path(folder) / name; exists(path)) return path;
@@ -117,7 +124,7 @@ ModelFile::ModelFile(const std::string& given_path) {
   std::error_code error;
   path = fs::is_directory(given_path, error) ? find_saved_model(given_path) : given_path;
   if (fs::path(path).stem() == "saved_model") {
-    folder = fs::path(path).has_parent_path() ? fs::path(path).parent_path() : ".";
+    folder = model_folder(path);
     meta_graph = choose_graph(*read_message<proto::SavedModel>(path, arena), path);
   } else if (path.ends_with(".meta") || path.ends_with(".meta.pbtxt")) {
     meta_graph = read_message<proto::MetaGraphDef>(path, arena);

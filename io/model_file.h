@@ -22,6 +22,10 @@ struct ModelFile {
 std::string parse_text(const std::string& text, google::protobuf::Message& message,
                        bool skip_unknown_fields);
 
+/// The folder that a save replaces, if `Model::load`'s path leads to a SavedModel. Otherwise, the
+/// folder of the file.
+std::string model_folder(const std::string& given_path);
+
 /// The path of the folder's saved_model.pb or .pbtxt. Empty if it is not a SavedModel.
 std::string saved_model_in(const std::string& folder);
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runnel/io/checkpoint.h"
 #include "runnel/io/import/import_graph.h"
 #include "runnel/io/proto/saved_model.pb.h"
 
@@ -15,7 +16,7 @@ inline constexpr std::string_view kInitSignature = "__saved_model_init_op";
 
 /// Throws, naming its key, if an entry names no tensor.
 std::map<std::string, Signature> read_signatures(const proto::MetaGraphDef& meta_graph,
-                                                 const ImportedGraph& imported);
+                                                 const ImportedGraph& imported, Graph& graph);
 
 /// Gives each variable the initializer that the graph has for it, and says if it is trainable.
 void describe_variables(const proto::MetaGraphDef& meta_graph, const ImportedGraph& imported,
@@ -25,6 +26,9 @@ void describe_variables(const proto::MetaGraphDef& meta_graph, const ImportedGra
 /// those initializers.
 std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
                                      const ImportedGraph& imported, Graph& graph,
-                                     const std::string& prefix);
+                                     const CheckpointReader& checkpoint);
+
+/// Whether a SavedModel has a variable that its init op does not set.
+bool needs_checkpoint(const Graph& graph, const std::vector<Value>& init_steps);
 
 }  // namespace runnel::internal

@@ -11,7 +11,8 @@
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
-#include "runnel/ops/state/variables.h"
+#include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/unsupported.h"
 
 namespace runnel::internal {
 namespace {
@@ -35,40 +36,68 @@ const Node* find_handle(const ImportedGraph& imported, const std::string& name) 
   return is_variable(value) ? value.output().node : nullptr;
 }
 
-// Follows the restore op back to the assignments that it makes. Reading the checkpoint here, rather
-// than running that op, lets a model load whose other state Runnel cannot restore.
-absl::flat_hash_map<const Node*, std::string> keys_by_handle(const ImportedGraph& imported,
-                                                             const Node* restore) {
-  absl::flat_hash_map<const Node*, std::string> keys;
-  absl::flat_hash_set<const Node*> seen;
-  for (std::vector<const Node*> pending = {restore}; !pending.empty();) {
+// The assignments that running these operations makes, outside loops and conds.
+std::vector<const Node*> assignments_of(const std::vector<Value>& operations) {
+  std::vector<const Node*> pending, assignments;
+  pending.reserve(operations.size());
+  for (const Value& operation : operations) pending.push_back(operation.output().node);
+  for (absl::flat_hash_set<const Node*> seen; !pending.empty();) {
     const Node& node = *pending.back();
     pending.pop_back();
     if (!seen.insert(&node).second) continue;
     pending.insert(pending.end(), node.control_inputs.begin(), node.control_inputs.end());
     for (const Output input : node.inputs) pending.push_back(input.node);
-    if (node.op->name != "AssignVariableOp") continue;
-    Output value = node.inputs[1];
+    if (node.op == &kAssign) assignments.push_back(&node);
+  }
+  return assignments;
+}
+
+// Follows the restore op back to the keys that it reads. Reading the checkpoint here, rather than
+// running that op, lets a model load whose other state Runnel cannot restore.
+absl::flat_hash_map<const Node*, std::string> keys_by_handle(const ImportedGraph& imported,
+                                                             const Value& restore) {
+  absl::flat_hash_map<const Node*, std::string> keys;
+  for (const Node* assignment : assignments_of({restore})) {
+    Output value = assignment->inputs[1];
     while (value.node->op == &kIdentity) value = value.node->inputs[0];
     const auto key = imported.restored_keys.find(value);
-    if (key != imported.restored_keys.end()) keys[node.inputs[0].node] = key->second;
+    if (key != imported.restored_keys.end()) keys[assignment->inputs[0].node] = key->second;
   }
   return keys;
 }
 
-// Keras 3 leaves handles in its graphs that nothing gives a value, and that could not be saved.
-void forget_unset_variables(GraphState& state) {
+// Turns a variable into an unsupported op, which fails the runs that use it.
+void make_unsupported(Node& handle, const Error& reason) {
+  handle.attrs.emplace_back("op", to_string(handle.op->name, " [", reason.what(), "]"));
+  handle.op = &kUnsupported;
+  handle.effect = kUnsupported.effect;
+}
+
+// Leaves those out of the graph's list. With `unset_too`, it also leaves out the handles that
+// nothing gives a value, which Keras 3 has in its graphs and which could not be saved.
+void forget_variables(GraphState& state, bool unset_too) {
   absl::flat_hash_set<const Node*> written;
   for (const Node& node : state.nodes) {
     if (node.effect != Effect::writes) continue;
     for (const Output input : node.inputs) written.insert(input.node);
   }
-  std::erase_if(state.variables,
-                [&](const VariableRecord& record) { return !written.contains(record.handle); });
+  std::erase_if(state.variables, [&](const VariableRecord& record) {
+    return record.handle->op == &kUnsupported || (unset_too && !written.contains(record.handle));
+  });
   state.variable_by_name.clear();
   for (size_t i = 0; i < state.variables.size(); ++i) {
     state.variable_by_name[state.variables[i].handle->attr<std::string>("shared_name")] = i;
   }
+}
+
+// `keys` has the missing key of each variable that was restored by its name instead.
+void warn_of_missing_keys(Graph& graph, const std::map<std::string, std::string>& keys) {
+  const auto& [name, key] = *keys.begin();
+  std::string message = to_string("The checkpoint has no key '", key, "', which the graph's saver ",
+                                  "asks for, so the variable was restored from '", name, "'.");
+  if (keys.size() > 1) message += to_string(" The same goes for ", keys.size() - 1, " more.");
+  message += " If the saver wants other values, such as moving averages, these are not them.";
+  Access::state(graph).warnings.report({Warning::Kind::restored_by_name, message, {}});
 }
 
 }  // namespace
@@ -94,7 +123,7 @@ void describe_variables(const proto::MetaGraphDef& meta_graph, const ImportedGra
     trainable_by_name[object.variable().name()].insert(object.variable().trainable());
   }
 
-  for (VariableRecord& record : graph.state().variables) {
+  for (VariableRecord& record : Access::state(graph).variables) {
     const std::string name = Variable(Value(record.handle->output())).name();
     if (frozen.contains(record.handle) || trainable_by_name[name] == std::set{false}) {
       record.trainable = false;
@@ -109,36 +138,56 @@ void describe_variables(const proto::MetaGraphDef& meta_graph, const ImportedGra
 
 std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
                                      const ImportedGraph& imported, Graph& graph,
-                                     const std::string& prefix) {
-  const CheckpointReader checkpoint = or_throw(CheckpointReader::open(prefix));
+                                     const CheckpointReader& checkpoint) {
   const std::string& restore_op = meta_graph.saver_def().restore_op_name();
   absl::flat_hash_map<const Node*, std::string> saver_keys;
-  if (!restore_op.empty()) {
-    saver_keys = keys_by_handle(imported, imported.operation(restore_op).output().node);
-  }
+  if (!restore_op.empty()) saver_keys = keys_by_handle(imported, imported.operation(restore_op));
 
   const NameScope scope(graph, "restore");
   std::vector<Value> initializers;
-  for (VariableRecord& record : graph.state().variables) {
+  std::map<std::string, std::string> missing_keys;
+  bool has_found_any = false;
+  for (VariableRecord& record : Access::state(graph).variables) {
     const Variable variable(Value(record.handle->output()));
     // The name serves for a graph with no saver, and for a checkpoint that a `Saver` wrote.
     std::string key = variable.name();
-    const auto saved = saver_keys.find(record.handle);
-    if (saved == saver_keys.end()) {
-      if (!checkpoint.contains(key)) continue;
-    } else if (checkpoint.contains(saved->second) || !checkpoint.contains(key)) {
-      key = saved->second;
+    if (const auto saved = saver_keys.find(record.handle); saved != saver_keys.end()) {
+      const std::string& wanted = saved->second;
+      imported.gradients->variables_by_key[wanted] = variable;
+      if (checkpoint.contains(wanted) || !checkpoint.contains(key)) {
+        key = wanted;
+      } else if (!wanted.ends_with(kObjectKeySuffix)) {
+        // An object's path can only mean the variable itself, but another name may mean anything.
+        missing_keys[key] = wanted;
+      }
+    } else if (!checkpoint.contains(key)) {
+      continue;
     }
-    const Tensor value = read_for_variable(checkpoint, key, variable);
-    initializers.push_back(group(graph, {assign(variable, value)}));
-    record.initializer = initializers.back().output().node;
+    has_found_any = true;
+    try {
+      const Tensor value = read_for_variable(checkpoint, key, variable);
+      initializers.push_back(group(graph, {assign(variable, value)}));
+      record.initializer = initializers.back().output().node;
+    } catch (const Error& error) {
+      if (!absl::IsUnimplemented(error.status())) throw;
+      make_unsupported(*record.handle, error);
+    }
   }
-  if (initializers.empty() && restore_op.empty() && !graph.state().variables.empty()) {
+  if (!has_found_any && restore_op.empty() && !Access::state(graph).variables.empty()) {
     const Variable first = graph.variables()[0];
     read_for_variable(checkpoint, first.name(), first);  // Throws: the checkpoint is another's.
   }
-  if (!restore_op.empty()) forget_unset_variables(graph.state());
+  forget_variables(Access::state(graph), /*unset_too=*/!restore_op.empty());
+  if (!missing_keys.empty()) warn_of_missing_keys(graph, missing_keys);
   return initializers;
+}
+
+bool needs_checkpoint(const Graph& graph, const std::vector<Value>& init_steps) {
+  absl::flat_hash_set<const Node*> set;
+  for (const Node* assignment : assignments_of(init_steps)) set.insert(assignment->inputs[0].node);
+  const std::vector<Variable> all = graph.variables();
+  return std::any_of(all.begin(), all.end(),
+                     [&](const Variable& one) { return !set.contains(one.output().node); });
 }
 
 }  // namespace runnel::internal

@@ -162,7 +162,9 @@ void OpSignature::check(const proto::NodeDef& node, size_t input_count) const {
     const std::string_view kind = kind_of(*value);
     // Old files write an empty list as no value at all.
     const bool is_empty_list = attribute.kind.ends_with('s') && (kind.empty() || kind == "nothing");
-    if (kind != attribute.kind && !is_empty_list) {
+    // A function may leave an attribute to its caller. The importer then refuses the node alone.
+    const bool is_open = kind == "placeholder" && !attribute.kind.starts_with("func");
+    if (kind != attribute.kind && !is_empty_list && !is_open) {
       fail("The attribute '", attribute.name, "' must hold ", attribute.kind, ", but holds ",
            kind.empty() ? "a list" : kind, ".");
     }

@@ -1,5 +1,5 @@
 // The signatures of the ops that can be loaded, as TensorFlow 2.19 registers them, less the
-// attributes that make no difference to a result. Each line is
+// attributes that make no difference to a result (tests/io/harmless_attributes.txt). Each line is
 //
 //   Name | inputs | name:output ... | attribute:kind=default ...
 //
@@ -301,11 +301,11 @@ UnsortedSegmentMax | T Tindices Tnumsegments | output:T | Tnumsegments:type=int3
 UnsortedSegmentMin | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
 UnsortedSegmentProd | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
 UnsortedSegmentSum | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32
-VarHandleOp | | resource:resource | shared_name:string= dtype:type shape:shape
+VarHandleOp | | resource:resource | container:string= shared_name:string= dtype:type shape:shape
 VarIsInitializedOp | resource | is_initialized:bool |
-Variable | | ref:&dtype | shape:shape shared_name:string=
+Variable | | ref:&dtype | shape:shape container:string= shared_name:string=
 VariableShape | resource | output:out_type | out_type:type=int32
-VariableV2 | | ref:&dtype | shape:shape shared_name:string=
+VariableV2 | | ref:&dtype | shape:shape container:string= shared_name:string=
 Where | T | index:int64 | T:type=bool
 While | [T] | output:[T] | cond:func body:func
 ZerosLike | T | y:T |

@@ -1,5 +1,6 @@
 // Reading a model's signatures, and feeding them.
 #include "runnel/io/files.h"
+#include "runnel/io/import/emitter.h"
 #include "runnel/io/model_parts.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/tensor_proto.h"
@@ -11,6 +12,9 @@ namespace internal {
 namespace {
 
 using Kind = Value::Kind;
+
+// Marks the unsupported op that stands for an entry of a kind that Runnel lacks.
+constexpr std::string_view kIsEntry = "is_entry";
 
 // A value with several parts, which stand in the order that `Value` has them in.
 Value composite(Kind kind, const std::vector<std::string>& names, const ImportedGraph& imported) {
@@ -31,6 +35,7 @@ Value composite(Kind kind, const std::vector<std::string>& names, const Imported
   return value;
 }
 
+// None for a kind of value that Runnel lacks.
 Value read_tensor_info(const proto::TensorInfo& info, const ImportedGraph& imported) {
   if (info.has_coo_sparse()) {
     const proto::TensorInfo::CooSparse& sparse = info.coo_sparse();
@@ -61,17 +66,21 @@ Value read_tensor_info(const proto::TensorInfo& info, const ImportedGraph& impor
     std::rotate(names.begin(), names.begin() + 1, names.end());
     return composite(Kind::ragged, names, imported);
   }
-  fail_with(absl::StatusCode::kUnimplemented, "It is a composite tensor of ", names.size(),
-            " parts that is not sparse, ragged or IndexedSlices.");
+  return {};
 }
 
 template <class Entries>
 std::map<std::string, Value> read_entries(const Entries& entries, const std::string& what,
-                                          const ImportedGraph& imported) {
+                                          const ImportedGraph& imported, Graph& graph) {
   std::map<std::string, Value> values;
   for (const proto::SignatureDef::Entry& entry : entries) {
-    values[entry.key()] = concerning(to_string(what, " '", entry.key(), "'"),
-                                     [&] { return read_tensor_info(entry.value(), imported); });
+    Value& value = values[entry.key()];
+    value = concerning(to_string(what, " '", entry.key(), "'"),
+                       [&] { return read_tensor_info(entry.value(), imported); });
+    if (value) continue;
+    const char* lack = "CompositeTensor [not sparse, ragged or IndexedSlices with a dense_shape]";
+    value = Emitter(graph).unsupported(lack, {}, entry.key()).value;
+    value.output().node->attrs.emplace_back(kIsEntry, true);
   }
   return values;
 }
@@ -94,7 +103,7 @@ Value to_feed(const Value& input, const Tensor& elements) {
 }  // namespace
 
 std::map<std::string, Signature> read_signatures(const proto::MetaGraphDef& meta_graph,
-                                                 const ImportedGraph& imported) {
+                                                 const ImportedGraph& imported, Graph& graph) {
   std::map<std::string, Signature> signatures;
   for (const auto& entry : meta_graph.signature_def()) {
     // TensorFlow keeps its init op and its train op under such names.
@@ -102,8 +111,8 @@ std::map<std::string, Signature> read_signatures(const proto::MetaGraphDef& meta
     const proto::SignatureDef& definition = entry.value();
     const std::string start = to_string("The signature '", entry.key(), "', ");
     Signature& signature = signatures[entry.key()];
-    signature.inputs = read_entries(definition.inputs(), start + "input", imported);
-    signature.outputs = read_entries(definition.outputs(), start + "output", imported);
+    signature.inputs = read_entries(definition.inputs(), start + "input", imported, graph);
+    signature.outputs = read_entries(definition.outputs(), start + "output", imported, graph);
     signature.method_name = definition.method_name();
     for (const auto& given : definition.defaults()) {
       if (find_dtype(given.value().dtype())) {
@@ -118,6 +127,10 @@ std::map<std::string, Signature> read_signatures(const proto::MetaGraphDef& meta
 
 absl::StatusOr<std::vector<Feed>> Signature::feeds(const std::map<std::string, Data>& data) const {
   return internal::catching<absl::StatusOr<std::vector<Feed>>>([&] {
+    for (const auto& [key, input] : inputs) {
+      const Node* node = input.output().node;
+      if (node->find_attr<bool>(internal::kIsEntry) != nullptr) internal::require_supported({node});
+    }
     for (const auto& [key, given] : data) {
       if (inputs.contains(key)) continue;
       fail("The signature has no input '", key, "'.",

@@ -7,6 +7,7 @@
 #include "runnel/input/queue_spec.h"
 #include "runnel/io/export/lists.h"
 #include "runnel/io/import/lowering.h"
+#include "runnel/io/import/own_gradients.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/state/variable_ops.h"
@@ -90,8 +91,14 @@ Wires write_strided_slice_add(Body& body, const Node& node, Wires inputs) {
 Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
   const std::string_view op = node.op->name;
   if (node.op == &kInvalid) throw Error(error_of(node));
+  // A loaded gradient is saved as a name alone, so that differentiating the new file is never
+  // silently different. A borrowed op's name would mean something else on an IdentityN.
+  if (const auto* name = node.find_attr<std::string>(kGradientName)) {
+    const std::string unsaved = name->starts_with("Unsaved-") ? *name : "Unsaved-" + *name;
+    return body.add(op, inputs, {{kGradientName, unsaved}});
+  }
   if (node.op == &kSumToShape) return write_sum_to_shape(body, inputs[0], inputs[1]);
-  if (op == "StridedSliceAdd") return write_strided_slice_add(body, node, inputs);
+  if (role_of(node) == Role::add_to_slice) return write_strided_slice_add(body, node, inputs);
   if (op == "Print" && node.outputs.empty()) {
     inputs.insert(inputs.begin(), body.constant(0));  // TensorFlow's passes its first input on.
     return body.add(op, inputs);
@@ -128,10 +135,11 @@ const Wire& GraphWriter::variable(const Node& handle) {
 }
 
 Wire GraphWriter::shared_constant(const Tensor& value) {
-  for (const auto& [known, wire] : constants_) {
-    if (known.data<char>() == value.data<char>() && known.shape() == value.shape()) return wire;
+  std::vector<std::pair<Tensor, Wire>>& views = constants_[value.data<char>()];
+  for (const auto& [known, wire] : views) {
+    if (known.shape() == value.shape()) return wire;
   }
-  return constants_.emplace_back(value, top_.constant(value)).second;
+  return views.emplace_back(value, top_.constant(value)).second;
 }
 
 Wires GraphWriter::wires_of(std::span<const Output> values) const {

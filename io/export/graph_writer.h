@@ -39,7 +39,8 @@ class GraphWriter {
   UniqueNames names_;
   Body top_;
   std::map<std::string, Wire> variables_;
-  std::vector<std::pair<Tensor, Wire>> constants_;
+  // By the address of their elements.
+  absl::flat_hash_map<const char*, std::vector<std::pair<Tensor, Wire>>> constants_;
   // Of the program that is being written.
   absl::flat_hash_map<Output, Wire> wires_;
   absl::flat_hash_map<const Node*, std::string> ends_;  // The last node that each one became.

@@ -22,7 +22,7 @@ std::vector<const Node*> makers_of(Output array) {
     const Output value = pending.back();
     const Node& node = *value.node;
     pending.pop_back();
-    // Where the trail is less deep than the array, that is a history, which no node makes.
+    // A source that is nested less deeply is an element of a history, which no node makes.
     if (value.type().array_depth < array.type().array_depth || !seen.insert(value).second) continue;
     if (node.op == &kArrayNew || node.op == &kArrayZeros) {
       makers.push_back(&node);
@@ -224,8 +224,8 @@ class ArrayOp {
     if (in_.size() > 1 && node_.input(1).shape.rank() == 1) {
       shape = join(body_, sizes(body_, {unknown}), tail(body_, in_[1], body_.constant(1)));
     }
-    const Wire no_lengths = body_.constant(Tensor::zeros(int64, {0}));
-    return body_.add("TensorListConcatV2", {in_[0], shape, no_lengths}, {}, {element_type(type_)});
+    const Wire lengths = in_.size() > 2 ? in_[2] : body_.constant(Tensor::zeros(int64, {0}));
+    return body_.add("TensorListConcatV2", {in_[0], shape, lengths}, {}, {element_type(type_)});
   }
 
   Wire split() const {
@@ -304,6 +304,9 @@ std::optional<Wires> write_array_op(Body& body, const Node& node, const Wires& i
   if (op == &kArrayNew) return Wires{new_list(body, node, inputs)};
   if (op == &kArrayZeros) return Wires{empty_list(body, node.outputs[0])};
   if (op == &kArraySize) return Wires{length(body, inputs[0])};
+  if (op == &kArrayElementShape) {
+    return body.add("TensorListElementShape", inputs, {{"shape_type", int64}});
+  }
   if (op == &kArrayConcat) return ArrayOp(body, node, inputs).concat();
   for (const auto& [known, write] :
        {std::pair{&kArrayGet, &ArrayOp::get}, std::pair{&kArrayPut, &ArrayOp::put},

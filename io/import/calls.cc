@@ -22,7 +22,8 @@ bool is_call(std::string_view op) {
 }
 
 Outcome Scope::call(const std::string& function, const Items& arguments, const std::string& name) {
-  return Scope(import_, *import_.library.find_function(function), name + "/").import_all(arguments);
+  const Topology& topology = *import_.library.find_function(function);
+  return Scope(import_, topology, name + "/", this).import_all(arguments);
 }
 
 // Halves the branches at each level. An index that is out of range takes the last branch.

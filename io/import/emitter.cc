@@ -17,9 +17,11 @@
 namespace runnel::internal {
 namespace {
 
-using Opaque = std::shared_ptr<const void>;
+struct Failure : Attachment {
+  absl::Status status;
+};
 
-// Nothing can be seen of whether such a node ran.
+// Such a node has no effect and cannot fail, so nothing needs to wait for it.
 bool is_inert(const Node& node) {
   return node.control_inputs.empty() && (node.op == &kParameter || node.op == &kConst ||
                                          node.op == &kVarHandle || node.op == &kReadVariable);
@@ -37,8 +39,10 @@ const OpDef kInvalid = {
     .gradient = [](Backward& backward) { throw Error(error_of(backward.node())); },
 };
 
-const absl::Status& error_of(const Node& invalid) {
-  return *static_cast<const absl::Status*>(invalid.attr<Opaque>("error").get());
+const absl::Status& error_of(const Node& invalid) { return attachment_of<Failure>(invalid).status; }
+
+void refuse_feature(std::string_view feature) {
+  fail_with(absl::StatusCode::kUnimplemented, feature);
 }
 
 bool is_gap(const Node& node) { return node.op == &kInvalid || node.op == &kUnsupported; }
@@ -52,7 +56,7 @@ Node* Emitter::add(const OpDef& op, std::vector<Output> inputs, Attrs attrs,
 void Emitter::wait_for(Node* node) {
   if (node == nullptr || is_inert(*node)) return;
   for (; !node->block->encloses(state.block); node = node->block->owner) {
-    if (node->block->owner == nullptr) fail(node->label(), " is used outside its loop or cond.");
+    if (node->block->owner == nullptr) refuse_feature(kUnstructured);
     node->block->targets.push_back(node);
   }
   std::vector<Node*>& before = state.control_inputs;
@@ -60,7 +64,9 @@ void Emitter::wait_for(Node* node) {
 }
 
 bool Emitter::follows_write(const Node& node) {
-  const auto follows = [this](const Node* source) -> bool { return follows_write_[source->id]; };
+  const auto follows = [this](const Node* source) {
+    return source->id < std::ssize(follows_write_) && follows_write_[source->id];
+  };
   while (std::ssize(follows_write_) <= node.id) {
     const Node& next = state.nodes[follows_write_.size()];
     follows_write_.push_back(
@@ -96,7 +102,9 @@ Value Emitter::predicate(const Item& item, const std::string& name) {
   if (!item.is_data() || item.value.is_array()) {
     fail("The condition of ", name, " is not a tensor.");
   }
-  return truth_of(read(item));
+  // A bool of unknown shape is taken to be a scalar, which costs a loop nothing. The run checks it.
+  const Value value = read(item);
+  return value.dtype() == boolean && !value.shape().has_rank() ? value : truth_of(value);
 }
 
 Item Emitter::pass_on(Item item, const std::string& name) {
@@ -133,9 +141,7 @@ Value Emitter::reach(const Value& value) {
   while (!output.node->block->encloses(state.block)) {
     const Block* home = output.node->block;
     Node* owner = home->owner;
-    if (owner == nullptr || owner->op != &kIf) {
-      fail(output.node->label(), " is used outside its loop or cond.");
-    }
+    if (owner == nullptr || owner->op != &kIf) refuse_feature(kUnstructured);
     Type type = output.type().without_content();
     for (Block* branch : owner->blocks) {
       const BlockScope inside(state, branch);
@@ -170,12 +176,16 @@ Item Emitter::unsupported(const std::string& op, const Items& inputs, const std:
 
 Item Emitter::invalid(const Error& error, const Items& inputs, const std::string& name) {
   ++invalid_count;
-  const Opaque status = std::make_shared<absl::Status>(error.status());
-  return add_gap(kInvalid, {{"error", status}}, inputs, name);
+  const auto failure = std::make_shared<Failure>();
+  failure->status = error.status();
+  Item item = add_gap(kInvalid, {}, inputs, name);
+  item.last_node()->attachment = failure;
+  return item;
 }
 
 Item Emitter::blocked(const Node& gap, const Items& inputs, const std::string& name) {
   Item item = add_gap(*gap.op, gap.attrs, inputs, name);
+  item.last_node()->attachment = gap.attachment;
   item.gap = &gap;
   return item;
 }
@@ -183,6 +193,7 @@ Item Emitter::blocked(const Node& gap, const Items& inputs, const std::string& n
 Value Emitter::stand_in(const Item& item, const Type& type) {
   const BlockScope beside(state, item.value.output().node->block);
   Node* node = add(*item.gap->op, {item.value.output()}, item.gap->attrs, item.gap->name);
+  node->attachment = item.gap->attachment;
   node->outputs = {type.without_content()};
   return Value(node->output());
 }
@@ -195,7 +206,7 @@ Value filler(Graph& graph, const Type& type) {
 }
 
 Value truth_of(const Value& x) {
-  if (x.dtype() == boolean && x.shape().compatible_with({})) return x;
+  if (x.dtype() == boolean && x.shape().rank() == 0) return x;
   const Value is_set = reduce_any(not_equal(x, Tensor::zeros(x.dtype(), {})));
   return where(equal(rank(x), 0), is_set, size(x) > 0);
 }

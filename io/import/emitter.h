@@ -39,8 +39,12 @@ using Items = std::vector<Item>;
 /// Stands for a node whose shape rule failed, and fails the runs that need it with that error.
 extern const OpDef kInvalid;
 const absl::Status& error_of(const Node& invalid);
-/// Whether a node is that, or stands for an unsupported op.
+/// Whether a node is a gap: one of those, or one that stands for an unsupported op.
 bool is_gap(const Node& node);
+
+/// Makes the node count as an unsupported op. `feature` is the part of it that Runnel lacks.
+[[noreturn]] void refuse_feature(std::string_view feature);
+inline constexpr std::string_view kUnstructured = "unstructured control flow";
 
 /// Adds nodes to the graph's open block, under its open control dependencies.
 class Emitter {

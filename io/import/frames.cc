@@ -119,7 +119,7 @@ Scope::Imported Scope::import_frame(const Vertex& loop) {
 
 Scope::Imported Scope::import_exit(const Vertex& exit, const std::string& name) {
   const int position = topology_.vertices[exit.inputs[0].vertex].inner;
-  return name_results({imported_[exit.controls[0]].outputs[position]}, name);
+  return name_results({item_at({exit.controls[0], position})}, name);
 }
 
 }  // namespace runnel::internal

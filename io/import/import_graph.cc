@@ -66,22 +66,27 @@ Value ImportedGraph::operation(const std::string& name) const {
   return find_node(*this, node_name_in(name), name).operation;
 }
 
-ImportedGraph import_graph(const proto::GraphDef& definition, const LoadOptions& options,
+ImportedGraph import_graph(const proto::MetaGraphDef& meta_graph, const LoadOptions& options,
                            Graph& graph) {
+  const proto::GraphDef& definition = meta_graph.graph_def();
   const Library library(definition, options);
-  Import import = {library, Emitter(graph), {definition.versions().producer(), {}}};
+  Import import = {library,
+                   std::make_shared<SavedGradients>(meta_graph, options),
+                   Emitter(graph),
+                   {definition.versions().producer(), reshaped_variables(library.top_level())}};
   Scope scope(import, library.top_level(), "");
   scope.import_all();
 
   ImportedGraph imported;
   imported.restored_keys = std::move(import.facts.restored_keys);
+  imported.gradients = import.gradients;
   imported.nodes.reserve(definition.node_size());
   const Value nothing = group(graph, {});
   for (const auto& [name, index] : library.top_level().by_name) {
     const Vertex& vertex = library.top_level().vertices[index];
     ImportedGraph::Entry& entry = imported.nodes[std::string(name)];
-    if (vertex.region != 0 || vertex.role == Vertex::Role::passage ||
-        vertex.role == Vertex::Role::pivot) {
+    if (vertex.region != 0 || vertex.kind == Vertex::Kind::passage ||
+        vertex.kind == Vertex::Kind::pivot) {
       continue;
     }
     const Scope::Imported& result = scope.imported(index);

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "runnel/io/import/own_gradients.h"
 #include "runnel/io/model.h"
-#include "runnel/io/proto/graph.pb.h"
 
 namespace runnel::internal {
 
@@ -24,10 +24,11 @@ struct ImportedGraph {
   absl::flat_hash_map<std::string, Entry> nodes;
   /// The key in a checkpoint of each output of the RestoreV2 nodes.
   absl::flat_hash_map<Output, std::string> restored_keys;
+  std::shared_ptr<SavedGradients> gradients;
 };
 
 /// Adds a GraphDef's nodes to an empty graph. Throws if they are inconsistent.
-ImportedGraph import_graph(const proto::GraphDef& definition, const LoadOptions& options,
+ImportedGraph import_graph(const proto::MetaGraphDef& meta_graph, const LoadOptions& options,
                            Graph& graph);
 
 /// Fills in what a summary says of nodes and ops.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "runnel/core/graph_state.h"
 #include "runnel/io/files.h"
 
 namespace runnel::internal {
@@ -46,24 +47,33 @@ std::pair<std::string_view, int> split_tensor_name(std::string_view name) {
   return {name.substr(0, colon), index};
 }
 
-Library::Library(const proto::GraphDef& graph, const LoadOptions& options) {
+Library::Library(const proto::GraphDef& graph, const LoadOptions& options)
+    : stored_nodes_(graph.node_size()), stored_bytes_(static_cast<double>(graph.ByteSizeLong())) {
   for (const CustomOp& custom : options.ops) custom_ops_[custom.op->name] = &custom;
-  double nodes = graph.node_size();
   for (const proto::FunctionDef& function : graph.library().function()) {
     functions_[function.signature().name()].definition = &function;
-    nodes += function.node_def_size();
+    stored_nodes_ += function.node_def_size();
   }
   Function whole;
   read_body(graph.node(), whole, top_level_, 0);
-  if (whole.size > kSizeAlwaysAllowed + kMostGrowth * nodes) {
-    fail_with(absl::StatusCode::kResourceExhausted, "Its ", nodes, " nodes would expand to ",
-              whole.size, " nodes and outputs.");
+  require_bounded_growth(whole);
+}
+
+void Library::require_bounded_growth(const Function& expanded) const {
+  if (expanded.size > kSizeAlwaysAllowed + kMostGrowth * stored_nodes_) {
+    fail_with(absl::StatusCode::kResourceExhausted, "Its ", stored_nodes_,
+              " nodes would expand to ", expanded.size, " nodes and outputs.");
   }
-  if (const auto bytes = static_cast<double>(graph.ByteSizeLong());
-      whole.bytes > kBytesAlwaysAllowed + kMostGrowth * bytes) {
-    fail_with(absl::StatusCode::kResourceExhausted, "Its ", bytes, " bytes would expand to ",
-              whole.bytes, ", as each call copies its function.");
+  if (expanded.bytes > kBytesAlwaysAllowed + kMostGrowth * stored_bytes_) {
+    fail_with(absl::StatusCode::kResourceExhausted, "Its ", stored_bytes_,
+              " bytes would expand to ", expanded.bytes, ", as each call copies its function.");
   }
+}
+
+const Topology& Library::read(std::string_view name) {
+  const Function& function = read_function(name, 0);
+  require_bounded_growth(function);
+  return *function.topology;
 }
 
 const Topology* Library::find_function(std::string_view name) const {
@@ -77,6 +87,10 @@ const CustomOp* Library::find_custom_op(std::string_view name) const {
 }
 
 void Library::read_body(const Nodes& nodes, Function& owner, Topology& topology, int nesting) {
+  // In TensorFlow 1, any call beside a Switch may be in a branch.
+  const bool has_branches = std::any_of(
+      nodes.begin(), nodes.end(), [](const proto::NodeDef& node) { return node.op() == "Switch"; });
+  const Override branches(conditional_calls_, conditional_calls_ + (has_branches ? 1 : 0));
   const auto about = [](const proto::NodeDef& node, const auto& action) {
     try {
       action();
@@ -115,24 +129,35 @@ void Library::read_body(const Nodes& nodes, Function& owner, Topology& topology,
 }
 
 void Library::read_node(Vertex& vertex, Function& owner, int nesting) {
-  const auto call = [&](std::string_view name) -> const Function& {
+  const auto call = [&](std::string_view name) {
+    // A recursion that can end is valid. One that cannot is refused below.
+    const auto found = functions_.find(name);
+    if (found != functions_.end() &&
+        found->second.open_under.value_or(conditional_calls_) < conditional_calls_) {
+      vertex.lack = "recursion";
+      return;
+    }
     const Function& callee = read_function(name, nesting + 1);
     owner.size += callee.size;
     owner.bytes += callee.bytes + callee.size * static_cast<double>(vertex.node->name().size());
     owner.depth = std::max(owner.depth, callee.depth);
-    return callee;
   };
   const proto::NodeDef& node = *vertex.node;
   if (node.op().empty()) fail("The node has no op.");
   if (owner.definition != nullptr) owner.bytes += static_cast<double>(node.ByteSizeLong());
-  if (functions_.contains(node.op())) {
-    vertex.output_count = call(node.op()).definition->signature().output_arg_size();
-    return;
+  for (const proto::AttrEntry& entry : node.attr()) {
+    if (entry.value().has_placeholder()) vertex.lack = "an attribute that the caller sets";
+  }
+  if (const auto function = functions_.find(node.op()); function != functions_.end()) {
+    vertex.output_count = function->second.definition->signature().output_arg_size();
+    return call(node.op());
   }
   vertex.signature = find_signature(node.op());
   if (vertex.signature == nullptr) return;
   vertex.signature->check(node, count_data_inputs(node));
   vertex.output_count = static_cast<int>(vertex.signature->output_count(node));
+  const Override branches(conditional_calls_,
+                          conditional_calls_ + (is_plain_call(node.op()) ? 0 : 1));
   for (const OpSignature::Attribute& attribute : vertex.signature->attributes) {
     if (attribute.kind == "func") call(find_attr(node, attribute.name)->func().name());
     if (attribute.kind != "funcs") continue;
@@ -144,17 +169,18 @@ const Library::Function& Library::read_function(std::string_view name, int nesti
   const auto found = functions_.find(name);
   if (found == functions_.end()) fail("The function '", name, "' is not in the graph's library.");
   Function& function = found->second;
-  if (function.is_open) fail("The function '", name, "' is recursive.");
+  if (function.open_under) fail("The function '", name, "' is recursive.");
   if (function.topology != nullptr) return function;
   if (nesting > kMostNesting) fail("Calls nest more than ", kMostNesting, " deep.");
 
   const proto::FunctionDef& definition = *function.definition;
-  function.is_open = true;
-  function.topology = std::make_unique<Topology>();
-  Topology& topology = *function.topology;
+  function = {.definition = &definition};  // An earlier attempt may have failed.
+  const Override open(function.open_under, conditional_calls_);
+  Topology topology;
+  topology.name = definition.signature().name();
   for (const proto::OpDef::ArgDef& argument : definition.signature().input_arg()) {
     Vertex& vertex = add_vertex(topology, argument.name());
-    vertex.role = Vertex::Role::argument;
+    vertex.kind = Vertex::Kind::argument;
     vertex.output_count = 1;
     ++topology.argument_count;
   }
@@ -172,7 +198,7 @@ const Library::Function& Library::read_function(std::string_view name, int nesti
       topology.control_results.push_back(find_vertex(topology, entry.value()));
     }
   });
-  function.is_open = false;
+  function.topology = std::make_unique<Topology>(std::move(topology));
   return function;
 }
 

@@ -56,27 +56,31 @@ TensorArray list(const SourceNode& node) { return of_tensors(node.array(0)); }
 // For the ops that a list of lists can have too.
 TensorArray any_list(const SourceNode& node) { return node.array(0); }
 
-TensorArray new_list(const SourceNode& node, const Operand& size, int shape_input) {
-  const TensorArrayOptions options = {.infer_shape = node.setting("_same_shapes").b()};
-  return array_new(node.graph, node.dtype("element_dtype"), size, options, node.input(shape_input),
-                   true);
-}
-
 // TensorFlow's files do not say what the lists in a list hold, but those that Runnel saves do.
-Value new_any_list(const SourceNode& node, const Operand& size) {
+// `inputs` are those of `kArrayNew`.
+TensorArray new_list(const SourceNode& node, const Operands& inputs) {
   const int64_t depth = node.setting("_depth").i();
-  if (depth == 0) return new_list(node, size, 0);
-  const int64_t dtype = node.setting("_dtype").i();
-  if (depth < 2 || depth > kMostNesting || dtype < 0 || dtype > proto::DataType_MAX) {
-    fail("A list of lists cannot have the depth ", depth, " and the dtype ", dtype, ".");
+  const int64_t inner = node.setting("_dtype").i();
+  if (depth != 0 &&
+      (depth < 2 || depth > kMostNesting || inner < 0 || inner > proto::DataType_MAX)) {
+    fail("A list of lists cannot have the depth ", depth, " and the dtype ", inner, ".");
   }
-  return add_op(node.graph, kArrayNew, {size},
-                {{"dtype", from_proto(static_cast<proto::DataType>(dtype))},
+  const DType dtype =
+      depth == 0 ? node.dtype("element_dtype") : from_proto(static_cast<proto::DataType>(inner));
+  return add_op(node.graph, kArrayNew, inputs,
+                {{"dtype", dtype},
                  {"element_shape", Shape::any()},
-                 {"same_shapes", false},
+                 {"same_shapes", depth == 0 && node.setting("_same_shapes").b()},
                  {"dynamic_size", false},
                  {"overwrite", true},
-                 {"depth", depth}});
+                 {"depth", std::max<int64_t>(depth, 1)}});
+}
+
+Items lower_empty_list(const SourceNode& node) {
+  const Value max_num_elements = node.input(1);
+  Operands inputs = {0, node.input(0)};
+  if (max_num_elements.output().type().as_index() != -1) inputs.emplace_back(max_num_elements);
+  return {new_list(node, inputs)};
 }
 
 // The list with the node's last input at `index`.
@@ -90,31 +94,32 @@ Value with_element(const SourceNode& node, const Value& array, const Value& inde
   return array_put(array, ensure_shape(index, {}), element);
 }
 
-// The list, made long enough to have all of the indices.
-Value grown_to_hold(const TensorArray& list, const Value& indices) {
-  const Value needed = reduce_max(concat({reshape(indices, {-1}) + 1, {list.size()}}, 0));
-  return array_resize(list, needed);
+// The size that a list needs in order to have all of the indices, and at least `least`.
+Value size_to_hold(const Value& indices, const Operand& least) {
+  return reduce_max(concat({reshape(indices, {-1}) + 1, {least}}, 0));
 }
 
 Items lower_list_from_tensor(const SourceNode& node) {
   const Value tensor = node.input(0);
-  return {new_list(node, dim(tensor, 0), 1).unstack(tensor)};
+  return {new_list(node, {dim(tensor, 0), node.input(1)}).unstack(tensor)};
 }
 
 Items lower_list_scatter(const SourceNode& node) {
-  const Value size = node.input_count() > 3 ? maximum(node.input(3), 0) : node.graph.constant(0);
   const Value indices = node.input(1);
-  return {array_put(grown_to_hold(new_list(node, size, 2), indices), indices, node.input(0))};
+  Value size = size_to_hold(indices, 0);
+  if (node.input_count() > 3) size = where(equal(node.input(3), -1), size, node.input(3));
+  return {array_put(of_tensors(new_list(node, {size, node.input(2)})), indices, node.input(0))};
 }
 
 Items lower_list_scatter_into(const SourceNode& node) {
   const Value indices = node.input(2);
-  return {array_put(grown_to_hold(list(node), indices), indices, node.input(1))};
+  const Value grown = array_resize(list(node), size_to_hold(indices, list(node).size()));
+  return {array_put(grown, indices, node.input(1))};
 }
 
 Items lower_list_split(const SourceNode& node) {
   const Value lengths = node.input(2);
-  return {new_list(node, size(lengths), 1).split(node.input(0), lengths)};
+  return {new_list(node, {size(lengths), node.input(1)}).split(node.input(0), lengths)};
 }
 
 Items lower_list_set(const SourceNode& node) {
@@ -128,7 +133,9 @@ Items lower_list_set(const SourceNode& node) {
 
 Items lower_list_push(const SourceNode& node) {
   const Value end = any_list(node).size();
-  return {with_element(node, array_resize(any_list(node), end + 1), end)};
+  const Value longer =
+      add_op(kArrayResize, {any_list(node).output(), end + 1, end}, {{"pushes", true}});
+  return {with_element(node, longer, end)};
 }
 
 Items lower_list_pop(const SourceNode& node) {
@@ -154,15 +161,21 @@ Items lower_list_stack(const SourceNode& node) {
 }
 
 Items lower_list_concat(const SourceNode& node) {
-  const Value elements = node.input_count() > 1
-                             ? node.input(1)
-                             : element_shape(node.graph, node.shape("element_shape"));
-  return to_items(array_concat(list(node), elements));
+  if (node.input_count() == 1) {
+    return to_items(
+        array_concat(list(node), element_shape(node.graph, node.shape("element_shape"))));
+  }
+  const Value leading_dims = node.input(2);
+  Operands inputs = {list(node).output(), node.input(1)};
+  if (leading_dims.shape() != Shape{0}) inputs.emplace_back(leading_dims);
+  return to_items(add_op_with_outputs(kArrayConcat, inputs));
 }
 
 Items lower_list_element_shape(const SourceNode& node) {
-  const Value sizes = element_shape(node.graph, list(node).shape());
-  return {cast(sizes ? sizes : node.graph.constant(unknown), node.dtype("shape_type"))};
+  const Shape known = list(node).shape();
+  const Value sizes = known.is_known() ? element_shape(node.graph, known)
+                                       : add_op(kArrayElementShape, {list(node).output()});
+  return {cast(sizes, node.dtype("shape_type"))};
 }
 
 using Source = const SourceNode&;
@@ -181,7 +194,7 @@ constexpr Lowering kLowerings[] = {
     {"TensorArrayWriteV3",
      [](Source n) -> Items { return {flow(n).write(n.input(1), n.input(2))}; }},
 
-    {"EmptyTensorList", [](Source n) -> Items { return {new_any_list(n, 0)}; }},
+    {"EmptyTensorList", lower_empty_list},
     {"TensorListConcat", lower_list_concat},
     {"TensorListConcatV2", lower_list_concat},
     {"TensorListElementShape", lower_list_element_shape},
@@ -191,7 +204,10 @@ constexpr Lowering kLowerings[] = {
     {"TensorListLength", [](Source n) -> Items { return {any_list(n).size()}; }},
     {"TensorListPopBack", lower_list_pop},
     {"TensorListPushBack", lower_list_push},
-    {"TensorListReserve", [](Source n) -> Items { return {new_any_list(n, n.input(1))}; }},
+    {"TensorListReserve",
+     [](Source n) -> Items {
+       return {new_list(n, {n.input(1), n.input(0)})};
+     }},
     {"TensorListResize", [](Source n) -> Items { return {array_resize(any_list(n), n.input(1))}; }},
     {"TensorListScatter", lower_list_scatter},
     {"TensorListScatterIntoExistingList", lower_list_scatter_into},

@@ -10,23 +10,42 @@ namespace {
 
 // TensorFlow's shared name for a variable that is not shared.
 constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+constexpr std::string_view kDefaultContainer = "localhost";
+
+const std::string& variable_name(const std::string& shared_name, const std::string& node_name) {
+  return shared_name.empty() || shared_name == kAnonymous ? node_name : shared_name;
+}
+
+std::string container_of(const Node& handle) {
+  const auto* container = handle.find_attr<std::string>("container");
+  return container != nullptr ? *container : "";
+}
 
 Items lower_variable(const SourceNode& node) {
-  const std::string& shared_name = node.attr("shared_name").s();
-  const std::string& name =
-      shared_name.empty() || shared_name == kAnonymous ? node.name() : shared_name;
+  std::string name = variable_name(node.attr("shared_name").s(), node.name());
   const DType dtype = node.dtype("dtype");
   Shape declared = node.shape("shape");
-  if (node.op() == "Variable" && declared.rank() == 0) declared = Shape::any();
-
-  const GraphState& state = node.emitter.state;
-  const auto found = state.variable_by_name.find(name);
-  Item item(found != state.variable_by_name.end()
-                ? Value(state.variables[found->second].handle->output())
-                : declare_variable(node.graph, name, dtype, declared, true));
-  if (item.value.dtype() != dtype || !item.value.shape().compatible_with(declared)) {
-    fail("Another node declares the variable as ", item.value, ".");
+  if ((node.op() == "Variable" && declared.rank() == 0) ||
+      node.facts.reshaped_variables.contains(name)) {
+    declared = Shape::any();
   }
+
+  // One name in two containers is two variables. The later is called NAME@CONTAINER.
+  const std::string& given = node.attr("container").s();
+  const std::string container = given == kDefaultContainer ? "" : given;
+  const GraphState& state = node.emitter.state;
+  auto found = state.variable_by_name.find(name);
+  while (found != state.variable_by_name.end() &&
+         container_of(*state.variables[found->second].handle) != container) {
+    name += to_string('@', container.empty() ? kDefaultContainer : container);
+    found = state.variable_by_name.find(name);
+  }
+  const bool is_new = found == state.variable_by_name.end();
+  Item item(is_new ? declare_variable(node.graph, name, dtype, declared, true)
+                   : Value(state.variables[found->second].handle->output()));
+  if (is_new && !container.empty()) item.last_node()->attrs.emplace_back("container", container);
+  if (item.value.dtype() != dtype) fail("Another node declares the variable as ", item.value, ".");
+  if (!item.value.shape().compatible_with(declared)) refuse_feature("one variable of two shapes");
   if (node.op() != "VarHandleOp") item.variable = item.value;
   return {node.emitter.pass_on(item)};
 }
@@ -109,5 +128,35 @@ constexpr Lowering kLowerings[] = {
 }  // namespace
 
 Lowerings variable_lowerings() { return kLowerings; }
+
+absl::flat_hash_set<std::string> reshaped_variables(const Topology& topology) {
+  absl::flat_hash_set<std::string> names;
+  absl::flat_hash_set<const Vertex*> seen;
+  const auto source = [&](const Vertex& vertex, int input) {
+    return &topology.vertices[vertex.inputs[input].vertex];
+  };
+  const auto has_op = [](const Vertex* vertex, std::string_view op) {
+    return vertex->signature != nullptr && vertex->node->op() == op;
+  };
+  for (const Vertex& vertex : topology.vertices) {
+    if (!has_op(&vertex, "Assign") || vertex.inputs.empty() ||
+        vertex.signature->find_attr(*vertex.node, "validate_shape")->b()) {
+      continue;
+    }
+    // A saver that reshapes what it restores keeps the variable's shape.
+    const Vertex* value = source(vertex, 1);
+    if (has_op(value, "Reshape") && !value->inputs.empty() &&
+        has_op(source(*value, 0), "RestoreV2")) {
+      continue;
+    }
+    const Vertex* target = source(vertex, 0);
+    while (!target->inputs.empty() && seen.insert(target).second) target = source(*target, 0);
+    if (has_op(target, "Variable") || has_op(target, "VariableV2")) {
+      const proto::AttrValue* shared = target->signature->find_attr(*target->node, "shared_name");
+      names.insert(variable_name(shared->s(), target->node->name()));
+    }
+  }
+  return names;
+}
 
 }  // namespace runnel::internal

@@ -1,7 +1,7 @@
 #include "runnel/io/import/lowering.h"
 
+#include "absl/strings/match.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/support/op_lists.h"
 
 namespace runnel::internal {
 
@@ -16,6 +16,82 @@ SourceNode::SourceNode(Emitter& emitter, GraphFacts& facts, const proto::NodeDef
       inputs_(inputs),
       input_types_(signature != nullptr ? signature->types(node, signature->inputs)
                                         : std::vector(inputs.size(), proto::DT_INVALID)) {}
+
+Items SourceNode::build() const {
+  const Lowering* lowering = find_lowering(op());
+  Items outputs = lowering != nullptr ? lowering->build(*this) : add_as(op());
+  const std::vector<proto::DataType> types = output_types();
+  if (!types.empty() && outputs.size() != types.size()) {
+    fail("It has ", outputs.size(), " outputs, but the node says ", types.size(), ".");
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Value& value = outputs[i].value;
+    if (outputs[i].is_data() && value.is_dense() && types[i] != proto::DT_INVALID &&
+        types[i] != proto::DT_VARIANT && from_proto(types[i]) != value.dtype()) {
+      fail("Output ", i, " is ", value.dtype(), ", but the node says ", from_proto(types[i]), ".");
+    }
+  }
+  return outputs;
+}
+
+Items SourceNode::lower() const {
+  try {
+    return build();
+  } catch (const Error& error) {
+    if (!absl::IsInvalidArgument(error.status()) || inputs_.empty()) throw;
+    if (absl::StrContains(error.what(), to_string("at most ", Shape::kMaxRank, " axes"))) {
+      refuse_feature(to_string("a rank above ", Shape::kMaxRank));
+    }
+    for (int i = 0; i < input_count(); ++i) {
+      const Value& value = inputs_[i].value;
+      if (!inputs_[i].is_data() || value.is_array() ||
+          find_dtype(input_types_[i]) != value.dtype()) {
+        throw;
+      }
+    }
+    // TensorFlow checks dtypes before it writes a node. So if another dtype is all that it takes,
+    // the node is valid, and Runnel's op has fewer dtypes than TensorFlow's.
+    for (const OpSignature::Attribute& attribute : signature_->attributes) {
+      const proto::DataType type = setting(attribute.name).type();
+      if (type == proto::DT_INVALID || builds_with(attribute.name, type)) continue;
+      if (builds_with(attribute.name, proto::DT_FLOAT) ||
+          builds_with(attribute.name, proto::DT_INT32)) {
+        refuse_feature(to_string(attribute.name, " is ", name_of(type)));
+      }
+    }
+    throw;
+  }
+}
+
+bool SourceNode::builds_with(std::string_view type_attr, proto::DataType type) const {
+  const auto retyped = [&](proto::DataType new_type) {
+    proto::NodeDef copy = node_;
+    proto::AttrEntry& entry = *copy.add_attr();
+    entry.set_key(std::string(type_attr));
+    entry.mutable_value()->set_type(new_type);
+    return copy;
+  };
+  // Inputs of that type lose their values, so that any two attempts know as much.
+  const auto others = signature_->types(retyped(proto::DT_INVALID), signature_->inputs);
+  Graph scratch;
+  Emitter scratch_emitter(scratch);
+  GraphFacts no_facts;
+  try {
+    Items inputs;
+    for (int i = 0; i < input_count(); ++i) {
+      const Type& given = inputs_[i].value.output().type();
+      const bool follows = others[i] == proto::DT_INVALID;
+      inputs.emplace_back(
+          !follows && given.value.has_value()
+              ? scratch.constant(given.value)
+              : scratch.placeholder("x", follows ? from_proto(type) : given.dtype, given.shape));
+    }
+    SourceNode(scratch_emitter, no_facts, retyped(type), signature_, name_, inputs).build();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 std::vector<proto::DataType> SourceNode::output_types() const {
   return signature_->types(node_, signature_->outputs);
@@ -56,13 +132,14 @@ Value SourceNode::array(int i) const {
   // The flow of a gradient's array is typed as a float before anything shows it to be an array.
   const Node* source = value ? value.output().node : nullptr;
   if (value.is_dense() && is_gap(*source)) throw Blocked{source};
-  if (!value.is_array()) fail("Input ", i, " must be a TensorArray or a TensorList.");
+  if (!value.is_array()) refuse_feature("a flow or a list that no array's op made");
   return value;
 }
 
 Value SourceNode::variable(int i) const {
   const Item& given = item(i);
   const Value& variable = given.variable ? given.variable : given.value;
+  if (!variable) refuse_feature("a resource that is not a variable");
   if (!is_variable(variable)) fail("Input ", i, " must be a variable.");
   require_declared_type(i, variable.dtype());
   emitter.wait_for(given.after);
@@ -132,65 +209,21 @@ Items SourceNode::add(std::string_view op_name, const std::vector<Value>& values
 
 Items SourceNode::add_as(std::string_view op_name) const { return add(op_name, inputs()); }
 
-const Lowering* find_lowering(std::string_view op) {
+const absl::flat_hash_map<std::string_view, const Lowering*>& all_lowerings() {
   static const auto by_name = [] {
     absl::flat_hash_map<std::string_view, const Lowering*> all;
-    for (const Lowerings family :
-         {tensor_lowerings(), math_lowerings(), variable_lowerings(), array_lowerings()}) {
+    for (const Lowerings family : {tensor_lowerings(), math_lowerings(), attribute_lowerings(),
+                                   variable_lowerings(), array_lowerings()}) {
       for (const Lowering& lowering : family) all[lowering.op] = &lowering;
     }
     return all;
   }();
-  const auto found = by_name.find(op);
-  return found == by_name.end() ? nullptr : found->second;
+  return by_name;
 }
 
-const std::vector<const OpDef*>& all_ops() {
-  static const auto ops = [] {
-    std::vector<const OpDef*> all;
-    for (const OpList family : {basic_ops(),
-                                elementwise_ops(),
-                                variable_ops(),
-                                random_ops(),
-                                debug_ops(),
-                                shape_ops(),
-                                layout_ops(),
-                                joining_ops(),
-                                slicing_ops(),
-                                reduction_ops(),
-                                gather_ops(),
-                                segment_ops(),
-                                matmul_ops(),
-                                selection_ops(),
-                                nn_ops(),
-                                convolution_ops(),
-                                sparse_ops(),
-                                sparse_math_ops(),
-                                serialize_sparse_ops(),
-                                edit_distance_ops(),
-                                string_ops(),
-                                ragged_ops(),
-                                ctc_ops(),
-                                optimizer_ops()}) {
-      all.insert(all.end(), family.begin(), family.end());
-    }
-    return all;
-  }();
-  return ops;
-}
-
-const OpDef* find_op(std::string_view name) {
-  static const auto by_name = [] {
-    absl::flat_hash_map<std::string_view, const OpDef*> all;
-    for (const OpDef* op : all_ops()) all[op->name] = op;
-    return all;
-  }();
-  const auto found = by_name.find(name);
-  return found == by_name.end() ? nullptr : found->second;
-}
-
-void refuse_feature(std::string_view feature) {
-  fail_with(absl::StatusCode::kUnimplemented, feature);
+const Lowering* find_lowering(std::string_view op) {
+  const auto found = all_lowerings().find(op);
+  return found == all_lowerings().end() ? nullptr : found->second;
 }
 
 }  // namespace runnel::internal

@@ -7,17 +7,23 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "runnel/io/import/emitter.h"
-#include "runnel/io/op_signature.h"
+#include "runnel/io/import/topology.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel::internal {
 
 /// What lowerings know of the whole graph, and find out about it.
 struct GraphFacts {
   int producer = 0;  // The version of the GraphDef.
+  absl::flat_hash_set<std::string> reshaped_variables = {};
   /// The key in a checkpoint of each output of the RestoreV2 nodes.
-  absl::flat_hash_map<Output, std::string> restored_keys;
+  absl::flat_hash_map<Output, std::string> restored_keys = {};
 };
+
+/// The names of the reference variables that an Assign may give another shape.
+absl::flat_hash_set<std::string> reshaped_variables(const Topology& topology);
 
 /// Thrown for an input that is a gap, where no stand-in will do.
 struct Blocked {
@@ -30,6 +36,9 @@ class SourceNode {
   /// `signature` is null for a custom op.
   SourceNode(Emitter& emitter, GraphFacts& facts, const proto::NodeDef& node,
              const OpSignature* signature, const std::string& name, const Items& inputs);
+
+  /// Builds a node that has a signature. A dtype or a rank that the op lacks is UNIMPLEMENTED.
+  Items lower() const;
 
   const std::string& op() const { return node_.op(); }
   /// With the names of the calls that it is inside.
@@ -72,6 +81,9 @@ class SourceNode {
   Graph& graph;
 
  private:
+  Items build() const;
+  /// Whether the node can be built if the attribute holds this type, and its inputs follow suit.
+  bool builds_with(std::string_view type_attr, proto::DataType type) const;
   void require_declared_type(int i, DType actual) const;
 
   const proto::NodeDef& node_;
@@ -90,16 +102,13 @@ using Lowerings = std::span<const Lowering>;
 
 Lowerings tensor_lowerings();
 Lowerings math_lowerings();
+Lowerings attribute_lowerings();
 Lowerings variable_lowerings();
 Lowerings array_lowerings();
+/// All of those, by their ops.
+const absl::flat_hash_map<std::string_view, const Lowering*>& all_lowerings();
 
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);
-const OpDef* find_op(std::string_view name);
-/// Every `OpDef` of the library's families.
-const std::vector<const OpDef*>& all_ops();
-
-/// Makes the node count as an unsupported op. `feature` is the part of it that Runnel lacks.
-[[noreturn]] void refuse_feature(std::string_view feature);
 
 }  // namespace runnel::internal

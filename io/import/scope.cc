@@ -2,25 +2,10 @@
 
 #include <algorithm>
 
-#include "runnel/io/tensor_proto.h"
-
 namespace runnel::internal {
 namespace {
 
-using Role = Vertex::Role;
-
-void require_declared_outputs(const Items& outputs, const std::vector<proto::DataType>& types) {
-  if (outputs.size() != types.size()) {
-    fail("It has ", outputs.size(), " outputs, but the node says ", types.size(), ".");
-  }
-  for (size_t i = 0; i < types.size(); ++i) {
-    const Value& value = outputs[i].value;
-    if (outputs[i].is_data() && value.is_dense() && types[i] != proto::DT_INVALID &&
-        types[i] != proto::DT_VARIANT && from_proto(types[i]) != value.dtype()) {
-      fail("Output ", i, " is ", value.dtype(), ", but the node says ", from_proto(types[i]), ".");
-    }
-  }
-}
+using Kind = Vertex::Kind;
 
 // The op, with the feature of it that an UNIMPLEMENTED error names.
 std::string describe_lack(const std::string& op, const Error& error) {
@@ -31,11 +16,12 @@ std::string describe_lack(const std::string& op, const Error& error) {
 
 }  // namespace
 
-Scope::Scope(Import& import, const Topology& topology, std::string prefix)
+Scope::Scope(Import& import, const Topology& topology, std::string prefix, Scope* caller)
     : import_(import),
       emitter_(import.emitter),
       topology_(topology),
       prefix_(std::move(prefix)),
+      caller_(caller),
       imported_(topology.vertices.size()) {}
 
 Outcome Scope::import_all(const Items& arguments) {
@@ -50,6 +36,7 @@ Outcome Scope::import_all(const Items& arguments) {
   }
   std::erase(ordered, -1);
   import_vertices(ordered);
+  for (const auto& [edge, item] : captures_) *item = item_at(edge);
 
   Outcome outcome;
   for (size_t i = 0; i < topology_.results.size(); ++i) {
@@ -71,14 +58,22 @@ void Scope::import_vertices(const std::vector<int>& ordered) {
   for (auto next = ordered.begin(); next != ordered.end();) {
     const Vertex& vertex = topology_.vertices[*next];
     const Override controls(state.control_inputs, state.control_inputs);
-    if (vertex.role != Role::cond_merge) {
-      record(*next++, import_vertex(vertex));
-      continue;
-    }
-    const auto end = std::find_if(next, ordered.end(), [&](int other) {
-      return topology_.vertices[other].group != vertex.group;
+    const auto end = std::find_if(next + 1, ordered.end(), [&](int other) {
+      return vertex.kind != Kind::cond_merge || topology_.vertices[other].group != vertex.group;
     });
-    import_merges({next, end});
+    try {
+      if (vertex.kind == Kind::cond_merge) {
+        import_merges({next, end});
+      } else {
+        record(*next, import_vertex(vertex));
+      }
+    } catch (const Error& error) {
+      if (!absl::IsUnimplemented(error.status())) throw;
+      const std::string op = vertex.node != nullptr ? vertex.node->op() : "While";
+      const std::string name = prefix_ + (vertex.node != nullptr ? vertex.node->name() : op);
+      const Item gap = emitter_.unsupported(describe_lack(op, error), {}, name);
+      for (; next != end; ++next) record(*next, from_gap(topology_.vertices[*next], gap));
+    }
     next = end;
   }
 }
@@ -90,36 +85,45 @@ void Scope::record(int vertex, Imported imported) {
 }
 
 Scope::Imported Scope::import_vertex(const Vertex& vertex) {
-  if (vertex.role == Role::loop) return import_frame(vertex);
-  const std::string& op = vertex.node->op();
+  if (vertex.kind == Kind::loop) return import_frame(vertex);
   const std::string name = prefix_ + vertex.node->name();
   const Override scope(emitter_.state.name_scope, name + "/");
   try {
-    if (vertex.role == Role::exit) return import_exit(vertex, name);
-    if (vertex.role == Role::unstructured) return from_gap(vertex, unstructured(vertex));
+    if (vertex.kind == Kind::exit) return import_exit(vertex, name);
+    if (vertex.kind == Kind::unstructured) refuse_feature(kUnstructured);
     wait_for_controls(vertex);
     const Items inputs = inputs_of(vertex);
-    if (vertex.role != Role::op || plain_op(*vertex.node) == "Identity" || op == "IdentityN") {
-      return import_passage(vertex, inputs, name);
-    }
-    if (is_call(op) || import_.library.find_function(op) != nullptr) {
-      return import_call(vertex, inputs, name);
-    }
-    return import_op(vertex, inputs, name);
+    Imported imported = import_node(vertex, inputs, name);
+    attach_own_gradient(vertex, inputs, imported.outputs);
+    return imported;
   } catch (const Error& error) {
     throw error.at(label_of(*vertex.node), {});
   }
 }
 
+Scope::Imported Scope::import_node(const Vertex& vertex, const Items& inputs,
+                                   const std::string& name) {
+  const std::string& op = vertex.node->op();
+  if (vertex.kind != Kind::op || plain_op(*vertex.node) == "Identity" || op == "IdentityN") {
+    return import_passage(vertex, inputs, name);
+  }
+  if (!vertex.lack.empty()) {
+    return from_gap(vertex,
+                    emitter_.unsupported(to_string(op, " [", vertex.lack, "]"), inputs, name));
+  }
+  if (is_call(op) || import_.library.has_function(op)) return import_call(vertex, inputs, name);
+  return import_op(vertex, inputs, name);
+}
+
 Scope::Imported Scope::import_passage(const Vertex& vertex, Items inputs, const std::string& name) {
-  if (vertex.role == Role::op && is_named(vertex)) return name_results(std::move(inputs), name);
-  if (vertex.role != Role::op) inputs.resize(1);  // Drops a Switch's predicate.
+  if (vertex.kind == Kind::op && is_named(vertex)) return name_results(std::move(inputs), name);
+  if (vertex.kind != Kind::op) inputs.resize(1);  // Drops a Switch's predicate.
   for (Item& input : inputs) input = emitter_.pass_on(input);
   // Whatever waits for a pivot is in its branch, and so comes after the predicate anyway.
-  for (size_t i = 0; i < inputs.size() && vertex.role != Role::pivot; ++i) {
+  for (size_t i = 0; i < inputs.size() && vertex.kind != Kind::pivot; ++i) {
     emitter_.wait_for(imported_[vertex.inputs[i].vertex].done);
   }
-  if (vertex.role != Role::op) inputs = Items(vertex.output_count, inputs[0]);
+  if (vertex.kind != Kind::op) inputs = Items(vertex.output_count, inputs[0]);
   return {std::move(inputs), emitter_.group()};
 }
 
@@ -173,26 +177,19 @@ Items Scope::lower(const Vertex& vertex, const Items& inputs, const std::string&
     }
     return outputs;
   }
-  const Lowering* lowering = find_lowering(op);
-  Items outputs = lowering != nullptr ? lowering->build(node) : node.add_as(op);
-  if (vertex.output_count > 0) require_declared_outputs(outputs, node.output_types());
-  return outputs;
+  return node.lower();
 }
 
 Scope::Imported Scope::from_gap(const Vertex& vertex, const Item& gap) {
   return {Items(std::max(vertex.output_count, 1), gap), gap.value.output().node};
 }
 
-Item Scope::unstructured(const Vertex& vertex) {
-  const proto::NodeDef& node = *vertex.node;
-  return emitter_.unsupported(node.op() + " [unstructured control flow]", {},
-                              prefix_ + node.name());
-}
-
 Item Scope::item_at(Edge edge, proto::DataType type) {
   Imported& source = imported_[edge.vertex];
   if (edge.index >= std::ssize(source.outputs)) {
-    return unstructured(topology_.vertices[edge.vertex]);
+    const proto::NodeDef& node = *topology_.vertices[edge.vertex].node;
+    return emitter_.unsupported(to_string(node.op(), " [", kUnstructured, "]"), {},
+                                prefix_ + node.name());
   }
   Item& item = source.outputs[edge.index];
   if (const std::optional<Type> wanted = dense_type(type); wanted && item.gap != nullptr) {

@@ -5,6 +5,7 @@
 
 #include "runnel/io/import/library.h"
 #include "runnel/io/import/lowering.h"
+#include "runnel/io/import/own_gradients.h"
 #include "runnel/io/import/structures.h"
 
 namespace runnel::internal {
@@ -12,6 +13,7 @@ namespace runnel::internal {
 /// What all the scopes of one graph share.
 struct Import {
   const Library& library;
+  std::shared_ptr<SavedGradients> gradients;
   Emitter emitter;
   GraphFacts facts;
 };
@@ -28,7 +30,7 @@ class Scope {
   };
 
   /// `prefix` starts the name of each node.
-  Scope(Import& import, const Topology& topology, std::string prefix);
+  Scope(Import& import, const Topology& topology, std::string prefix, Scope* caller = nullptr);
 
   /// Adds the nodes to the open block. For a function, returns its results and effects.
   Outcome import_all(const Items& arguments = {});
@@ -39,13 +41,13 @@ class Scope {
 
   void import_vertices(const std::vector<int>& ordered);
   Imported import_vertex(const Vertex& vertex);
+  Imported import_node(const Vertex& vertex, const Items& inputs, const std::string& name);
   Imported import_passage(const Vertex& vertex, Items inputs, const std::string& name);
   Imported import_op(const Vertex& vertex, const Items& inputs, const std::string& name);
   Items lower(const Vertex& vertex, const Items& inputs, const std::string& name);
   /// Gives each result a node of its own, which can be fed, fetched or waited for.
   Imported name_results(Items results, const std::string& name);
   static Imported from_gap(const Vertex& vertex, const Item& gap);
-  Item unstructured(const Vertex& vertex);
   void record(int vertex, Imported imported);
 
   /// An edge's item as the open block can use it. A gap takes the type, if Runnel has it.
@@ -70,10 +72,19 @@ class Scope {
   Outcome import_case(const Vertex& vertex, const Value& index, int first, int last,
                       const Items& arguments, const std::string& name);
 
+  // own_gradients.cc: the gradients that the file gives to nodes.
+
+  /// If the node has such a gradient, replaces its outputs with ones that carry it.
+  void attach_own_gradient(const Vertex& vertex, const Items& inputs, Items& outputs);
+  /// A tensor of this scope or a caller's, which is filled in when that scope ends. Null if none.
+  std::shared_ptr<const Item> capture(const SavedGradient::Capture& wanted);
+
   Import& import_;
   Emitter& emitter_;
   const Topology& topology_;
   std::string prefix_;
+  Scope* caller_;
+  std::vector<std::pair<Edge, std::shared_ptr<Item>>> captures_;
   std::vector<Imported> imported_;
   std::vector<int> history_;  // The vertices imported, so that a loop can forget its own.
 };

@@ -9,7 +9,7 @@
 namespace runnel::internal {
 namespace {
 
-// Gaps have types only as far as their users guessed them.
+// The gap that an item is or stands in for, if any. A stand-in's type is only its user's guess.
 const Node* gap_behind(const Item& item) {
   if (item.gap != nullptr || !item.is_data()) return item.gap;
   const Node* source = item.value.output().node;
@@ -31,10 +31,8 @@ Output conformed(Emitter& emitter, Item item, const Type& type, const std::strin
   if (has_kind_of(item, type)) return emitter.read(item).output();
   item.gap = gap_behind(item);
   if (item.gap == nullptr) {
-    const Error error(absl::InvalidArgumentError(
-        to_string("A result of \"", name, "\" must be ", type.array_depth > 0 ? "an array of " : "",
-                  type.dtype, ", but is ", item.value, ".")));
-    item = emitter.invalid(error, {item}, name);
+    // TensorFlow has one type for all lists and optionals, whatever they hold.
+    item = emitter.unsupported("If or While [a result whose type varies]", {item}, name);
   }
   return emitter.stand_in(item, type).output();
 }
@@ -47,7 +45,7 @@ void add_targets(Emitter& emitter, const std::vector<Node*>& targets) {
   }
 }
 
-// Each inner node that waited for an outer one has left that to the owner.
+// The owner has taken over the control inputs from outside of all its nodes, with repeats.
 void remove_repeated_controls(Node& owner) {
   std::vector<Node*>& before = owner.control_inputs;
   std::sort(before.begin(), before.end(),
@@ -73,8 +71,8 @@ void add_results(Emitter& emitter, const std::array<Block*, 2>& blocks, std::arr
   }
 }
 
-// Files do not say which shapes hold in every iteration. So a loop is built on the first values'
-// shapes, and built again on less for as long as its body does not keep to them.
+// Files do not say which shapes hold in every iteration. So a loop is built with the first values'
+// shapes, and built again with less specific ones until its body keeps them.
 class LoopImporter {
  public:
   LoopImporter(Emitter& emitter, const std::string& name, const Items& initial)
@@ -160,9 +158,12 @@ class LoopImporter {
            outcome.results.size(), " results.");
     }
     for (size_t i = 0; i < initial_.size(); ++i) {
-      if (initial_[i].is_handle() && !is_same_handle(initial_[i], outcome.results[i])) {
+      const bool is_filled = !initial_[i].value && outcome.results[i].is_data();
+      if (is_filled ||
+          (initial_[i].is_handle() && !is_same_handle(initial_[i], outcome.results[i]))) {
         outcome.targets.push_back(
-            emitter_.unsupported("While [changing a resource]", {}, name_).last_node());
+            emitter_.unsupported("While [changing a resource or an optional]", {}, name_)
+                .last_node());
       }
     }
     add_targets(emitter_, outcome.targets);

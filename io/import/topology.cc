@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -10,7 +11,7 @@
 namespace runnel::internal {
 namespace {
 
-using Role = Vertex::Role;
+using Kind = Vertex::Kind;
 
 constexpr int kNone = -1;
 
@@ -19,13 +20,13 @@ bool is_op(const Vertex& vertex, std::string_view op) {
 }
 
 bool assigns_to_ref(const Vertex& vertex) {
-  return vertex.role == Role::op && vertex.signature != nullptr &&
+  return vertex.kind == Kind::op && vertex.signature != nullptr &&
          !vertex.signature->inputs.empty() && vertex.signature->inputs[0].is_ref &&
          !vertex.node->op().starts_with("Ref") && !is_op(vertex, "IsVariableInitialized");
 }
 
 bool may_write(const Vertex& vertex) {
-  if (vertex.role != Role::op) return false;
+  if (vertex.kind != Kind::op) return false;
   const OpSignature* signature = vertex.signature;
   const std::string& op = vertex.node->op();
   return signature == nullptr || assigns_to_ref(vertex) ||
@@ -81,7 +82,7 @@ class Sorter {
   std::vector<int> waiting_;
 };
 
-// Gives each vertex its role and its region, once its sources have theirs.
+// Gives each vertex its kind and its region, once its sources have theirs.
 class RegionFinder {
  public:
   explicit RegionFinder(Topology& topology)
@@ -91,9 +92,9 @@ class RegionFinder {
     Vertex& vertex = vertices_[index];
     facts_[index].origin = {index, 0};
     if (vertex.node == nullptr) return;
-    const bool joins_branches = vertex.role == Role::op && is_op(vertex, "Merge");
+    const bool joins_branches = vertex.kind == Kind::op && is_op(vertex, "Merge");
     if (!(joins_branches ? place_merge(vertex) : place_below_sources(vertex) && classify(index))) {
-      vertex.role = Role::unstructured;
+      vertex.kind = Kind::unstructured;
       vertex.inputs.clear();
       vertex.controls.clear();
       while (vertex.region != 0 && !regions_[vertex.region].is_frame) {
@@ -113,9 +114,10 @@ class RegionFinder {
       if (!region.is_frame || region.predicate.vertex == kNone) continue;
       region.loop = static_cast<int>(vertices_.size());
       Vertex loop;
-      loop.role = Role::loop;
+      loop.kind = Kind::loop;
       loop.region = region.parent;
       loop.inner = frame;
+      loop.output_count = static_cast<int>(region.merges.size());
       loop.controls = region.merges;
       loop.controls.push_back(region.predicate.vertex);
       for (const int merge : region.merges) {
@@ -125,7 +127,7 @@ class RegionFinder {
       vertices_.push_back(std::move(loop));
     }
     for (Vertex& vertex : vertices_) {
-      if (vertex.role != Role::exit) continue;
+      if (vertex.kind != Kind::exit) continue;
       vertex.controls = {regions_[vertices_[vertex.inputs[0].vertex].region].loop};
     }
   }
@@ -186,7 +188,8 @@ class RegionFinder {
   bool classify(int index) {
     Vertex& vertex = vertices_[index];
     const std::string_view op = plain_op(*vertex.node);
-    if (vertex.role == Role::loop_merge) {
+    if (vertex.kind == Kind::unstructured) return false;
+    if (vertex.kind == Kind::loop_merge) {
       if (!is_op(vertices_[vertex.inputs[0].vertex], "Enter") ||
           vertex.region != facts_[vertex.inputs[0].vertex].opens) {
         return false;
@@ -198,19 +201,24 @@ class RegionFinder {
       facts_[index].origin = origin_of(input);
       facts_[index].last_control =
           vertex.controls.empty() ? facts_[input.vertex].last_control : index;
+    } else if (op == "ReadVariableOp") {
+      // A cond on a variable reads it again for each use of the predicate. Reads that wait for the
+      // same things could run at one moment, so the first of them stands for all.
+      const auto first = reads_.try_emplace({vertex.inputs[0], vertex.controls}, index).first;
+      facts_[index].origin = {first->second, 0};
     } else if (op == "Enter") {
       const std::string_view name = find_attr(*vertex.node, "frame_name")->s();
       const auto [entry, is_new] = frames_.try_emplace({vertex.region, name});
       if (is_new) entry->second = add_region(vertex.region, true, {});
       facts_[index].opens = entry->second;
-      vertex.role = Role::passage;
+      vertex.kind = Kind::passage;
     } else if (op == "NextIteration") {
-      vertex.role = Role::passage;
+      vertex.kind = Kind::passage;
     } else if (op == "LoopCond") {
       Region& frame = regions_[vertex.region];
       if (!frame.is_frame || frame.predicate.vertex != kNone) return false;
       frame.predicate = {index, 0};
-      vertex.role = Role::passage;
+      vertex.kind = Kind::passage;
     } else if (op == "Switch") {
       classify_switch(index);
     } else if (op == "Exit") {
@@ -223,7 +231,7 @@ class RegionFinder {
   void classify_switch(int index) {
     Vertex& vertex = vertices_[index];
     const Edge predicate = origin_of(vertex.inputs[1]);
-    vertex.role = Role::passage;
+    vertex.kind = Kind::passage;
     if (regions_[vertex.region].is_frame && predicate == regions_[vertex.region].predicate) {
       facts_[index].is_loop_switch = true;
       vertex.inputs.pop_back();  // The body must not compute the condition again.
@@ -235,22 +243,25 @@ class RegionFinder {
       add_region(vertex.region, false, predicate);
     }
     facts_[index].opens = entry->second;
-    if (origin_of(vertex.inputs[0]) == predicate) vertex.role = Role::pivot;
+    if (origin_of(vertex.inputs[0]) == predicate) vertex.kind = Kind::pivot;
     // The If takes the predicate's origin, so what the nodes between wait for is kept here.
     const int waiting = facts_[vertex.inputs[1].vertex].last_control;
     if (waiting != kNone) vertex.controls.push_back(waiting);
+    if (is_op(vertices_[predicate.vertex], "ReadVariableOp")) {
+      vertex.controls.push_back(predicate.vertex);
+    }
   }
 
   bool classify_exit(Vertex& vertex) const {
     const Edge input = vertex.inputs[0];
     if (!facts_[input.vertex].is_loop_switch || input.index != 0) return false;
     const Edge merge = vertices_[input.vertex].inputs[0];
-    if (vertices_[merge.vertex].role != Role::loop_merge || merge.index != 0 ||
+    if (vertices_[merge.vertex].kind != Kind::loop_merge || merge.index != 0 ||
         vertices_[merge.vertex].region != vertex.region ||
         vertices_[input.vertex].region != vertex.region) {
       return false;
     }
-    vertex.role = Role::exit;
+    vertex.kind = Kind::exit;
     vertex.inputs = {merge};
     vertex.region = regions_[vertex.region].parent;
     return true;
@@ -269,7 +280,7 @@ class RegionFinder {
       if (cond != conds_.end() && std::min(first, second) == cond->second &&
           std::max(first, second) == cond->second + 1 &&
           std::all_of(vertex.controls.begin(), vertex.controls.end(), is_outside)) {
-        vertex.role = Role::cond_merge;
+        vertex.kind = Kind::cond_merge;
         vertex.region = branch.parent;
         vertex.inner = cond->second;
         vertex.true_first = first > second;
@@ -285,19 +296,19 @@ class RegionFinder {
   std::vector<Facts> facts_;
   absl::flat_hash_map<std::pair<int, std::string_view>, int> frames_;
   absl::flat_hash_map<std::pair<int, Edge>, int> conds_;
+  std::map<std::pair<Edge, std::vector<int>>, int> reads_;  // By handle and control inputs.
 };
 
 // Takes out the edges that lead back to the top of a loop, which alone may close a cycle.
 void cut_back_edges(std::vector<Vertex>& vertices) {
+  const auto leads_back = [&](Edge edge) { return is_op(vertices[edge.vertex], "NextIteration"); };
   for (Vertex& vertex : vertices) {
-    if (!is_op(vertex, "Merge") || vertex.inputs.size() != 2) continue;
-    if (is_op(vertices[vertex.inputs[0].vertex], "NextIteration")) {
-      std::swap(vertex.inputs[0], vertex.inputs[1]);
-    }
-    if (!is_op(vertices[vertex.inputs[1].vertex], "NextIteration")) continue;
-    vertex.role = Role::loop_merge;
-    vertex.next = vertex.inputs[1].vertex;
-    vertex.inputs.pop_back();
+    const auto back = std::find_if(vertex.inputs.begin(), vertex.inputs.end(), leads_back);
+    if (back == vertex.inputs.end()) continue;
+    vertex.next = back->vertex;
+    const bool is_one_of_two =
+        std::erase_if(vertex.inputs, leads_back) == 1 && vertex.inputs.size() == 1;
+    vertex.kind = is_op(vertex, "Merge") && is_one_of_two ? Kind::loop_merge : Kind::unstructured;
   }
 }
 
@@ -320,7 +331,7 @@ void rank_vertices(std::vector<Vertex>& vertices) {
     if (!sorter.ready.empty()) {
       const int vertex = sorter.ready.front();
       sorter.ready.pop_front();
-      if (vertices[vertex].role == Role::cond_merge) {
+      if (vertices[vertex].kind == Kind::cond_merge) {
         merges.push_back(vertex);
       } else if (may_write(vertices[vertex])) {
         writes.push_back(vertex);

@@ -28,7 +28,7 @@ struct Edge {
 
 /// A node, a function's argument, or a whole loop.
 struct Vertex {
-  enum class Role : uint8_t {
+  enum class Kind : uint8_t {
     op,            // Any node not listed below.
     argument,      // Has no NodeDef.
     passage,       // Passes its first input on, as Enter and Switch do.
@@ -42,10 +42,11 @@ struct Vertex {
 
   const proto::NodeDef* node = nullptr;
   const OpSignature* signature = nullptr;
-  Role role = Role::op;
+  Kind kind = Kind::op;
   std::vector<Edge> inputs;
   std::vector<int> controls;
-  int output_count = 0;  // For an unknown op, as many as are used.
+  int output_count = 0;   // For an unknown op, as many as are used.
+  std::string_view lack;  // A feature that Runnel lacks, if the node is known to need one.
 
   int region = 0;           // Where it runs.
   int rank = 0;             // Its place in the order.
@@ -75,6 +76,7 @@ struct Topology {
   absl::flat_hash_map<std::string_view, int> by_name;
 
   // For a function.
+  std::string_view name;
   int argument_count = 0;
   std::vector<Edge> results;
   std::vector<proto::DataType> result_types;
@@ -87,6 +89,10 @@ void find_structure(Topology& topology);
 
 /// The op's name, less the "Ref" of its form for reference variables.
 std::string_view plain_op(const proto::NodeDef& node);
+/// Whether this op just runs the function in its attribute "f".
+inline bool is_plain_call(std::string_view op) {
+  return op == "PartitionedCall" || op == "StatefulPartitionedCall";
+}
 /// Such as `MatMul "scores"`.
 std::string label_of(const proto::NodeDef& node);
 

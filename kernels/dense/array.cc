@@ -1,6 +1,9 @@
 #include "runnel/kernels/dense/array.h"
 
+#include <optional>
+#include <utility>
 #include "runnel/core/access.h"
+
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/elementwise.h"
@@ -47,6 +50,20 @@ const Tensor* Array::find(int64_t index) const {
   return index < size() && elements_[index].has_value() ? &elements_[index] : nullptr;
 }
 
+Shape Array::like_the_others(Shape shape, bool lengths_may_differ) const {
+  if (!rules_.overwrites || shape.is_known() || rules_.element_shape.is_known()) return shape;
+  Shape common = shape;
+  bool is_first = true;
+  for (int64_t i = 0; i < size(); ++i) {
+    if (find(i) == nullptr) continue;
+    const Shape& written = elements_[i].shape();
+    require_shape(i, written, shape);
+    common = std::exchange(is_first, false) ? written : common.join(written);
+    shape = lengths_may_differ && written.rank() > 0 ? Shape{unknown} + written.slice(1) : written;
+  }
+  return common;
+}
+
 Shape Array::shape_of_zeros(int64_t index, const Shape& expected) const {
   require_shape(index, rules_.element_shape, expected);
   const Shape shape = rules_.element_shape.merge(expected);
@@ -62,7 +79,9 @@ Tensor Array::read(const Device& device, int64_t index, const Shape& expected) c
     if (rules_.depth == 1) require_shape(index, element->shape(), expected);
     return *element;
   }
-  if (rules_.depth == 1) return device.zeros(rules_.dtype, shape_of_zeros(index, expected));
+  if (rules_.depth == 1) {
+    return device.zeros(rules_.dtype, shape_of_zeros(index, like_the_others(expected, false)));
+  }
   return create(device, {.dtype = rules_.dtype, .is_gradient = true, .depth = rules_.depth - 1}, 0);
 }
 
@@ -99,13 +118,22 @@ Tensor Array::gather(const Device& device, const Tensor& indices, const Shape& e
   return stacked;
 }
 
-Tensor Array::concat(const Device& device, const Shape& expected, Tensor& lengths) const {
+Tensor Array::concat(const Device& device, const Shape& expected, Tensor& lengths,
+                     const Tensor& unwritten_lengths) const {
   lengths = device.allocate(int64, {size()});
   Tensor starts = device.allocate(int64, {size()});
   Shape row = expected.slice(1);
   int64_t rows = 0;
+  std::optional<Shape> usual;  // Of an unwritten element.
+  const auto unwritten_shape = [&](int64_t i) {
+    if (!usual) usual = rules_.overwrites ? like_the_others(expected, true) : Shape::any();
+    if (!unwritten_lengths.has_value() || i >= unwritten_lengths.size()) {
+      return shape_of_zeros(i, *usual);
+    }
+    return shape_of_zeros(i, Shape{index_at(unwritten_lengths, i)} + usual->slice(1));
+  };
   for (int64_t i = 0; i < size(); ++i) {
-    const Shape shape = find(i) != nullptr ? elements_[i].shape() : shape_of_zeros(i, Shape::any());
+    const Shape shape = find(i) != nullptr ? elements_[i].shape() : unwritten_shape(i);
     shape.require_rank_at_least(1, "each element to concatenate");
     require_shape(i, shape, Shape{unknown} + row);
     row = shape.slice(1);

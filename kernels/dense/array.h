@@ -16,9 +16,10 @@ class Array {
     Shape element_shape = Shape::any();  // Refined by each write, if `same_shapes`.
     bool same_shapes = false;
     bool grows = true;
-    bool overwrites = false;
+    bool overwrites = false;   // It is a TensorList, whose elements also lend each other shapes.
     bool is_gradient = false;  // It has no size: whatever is missing is zero.
     int depth = 1;             // More than 1 if the elements are arrays.
+    int64_t most_pushed = -1;  // A TensorList's limit on pushing, or -1.
   };
 
   Array(const Rules& rules, internal::Allocator* allocator)
@@ -40,8 +41,10 @@ class Array {
   Tensor read(const Device& device, int64_t index, const Shape& expected) const;
   /// The elements at a vector of indices, stacked.
   Tensor gather(const Device& device, const Tensor& indices, const Shape& expected) const;
-  /// All elements joined on their first axis. `lengths` is given their sizes along it.
-  Tensor concat(const Device& device, const Shape& expected, Tensor& lengths) const;
+  /// All elements joined on their first axis. `lengths` is given their sizes along it. For a
+  /// TensorList, `unwritten_lengths` may list those sizes for its unwritten elements.
+  Tensor concat(const Device& device, const Shape& expected, Tensor& lengths,
+                const Tensor& unwritten_lengths = {}) const;
 
   /// Takes note of an element's shape, or throws if the array cannot hold such an element.
   void expect(const Shape& element, int64_t index = 0);
@@ -56,6 +59,9 @@ class Array {
   void clear(int64_t index);
 
  private:
+  /// `shape`, merged with those of a TensorList's written elements. If `lengths_may_differ`, its
+  /// first size is known only if they agree on that.
+  Shape like_the_others(Shape shape, bool lengths_may_differ) const;
   Shape shape_of_zeros(int64_t index, const Shape& expected) const;
 
   Rules rules_;

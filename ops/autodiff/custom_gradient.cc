@@ -1,14 +1,17 @@
 #include "runnel/ops/autodiff/custom_gradient.h"
 
-#include "runnel/core/graph_state.h"
+#include "runnel/core/access.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/autodiff/custom_gradient_op.h"
 #include "runnel/ops/support/add_op.h"
 
 namespace runnel {
 namespace {
 
-using Object = std::shared_ptr<const void>;
+struct GradientRule : internal::Attachment {
+  std::function<void(Backward&)> apply;
+};
 
 Types same_types_as_inputs(const Node& node) {
   Types types;
@@ -20,10 +23,9 @@ void pass_all_on(KernelContext& context) {
   for (int i = 0; i < context.input_count(); ++i) context.output(i) = context.take(i);
 }
 
-void call_gradient_function(Backward& backward) {
+// The node's inputs are the result, and then the inputs that the function is for.
+void call_gradient_function(const GradientFunction& function, Backward& backward) {
   const Node& node = backward.node();
-  const auto& function =
-      *static_cast<const GradientFunction*>(node.attr<Object>("_gradient").get());
   const Values grads = function(backward.grad());
   const int count = node.input_count() - 1;
   if (std::ssize(grads) != count) {
@@ -42,13 +44,21 @@ void call_gradient_function(Backward& backward) {
   }
 }
 
-// As in TensorFlow, an IdentityN of the result and then the inputs carries the function.
-const OpDef kCustomGradient = {.name = "IdentityN",
-                               .infer = same_types_as_inputs,
-                               .compute = pass_all_on,
-                               .gradient = call_gradient_function};
-
 }  // namespace
+
+const OpDef internal::kCustomGradient = {
+    .name = "IdentityN",
+    .infer = same_types_as_inputs,
+    .compute = pass_all_on,
+    .gradient = [](Backward& b) { attachment_of<GradientRule>(b.node()).apply(b); }};
+
+Node* internal::add_custom_gradient(GraphState& state, std::vector<Output> inputs,
+                                    std::function<void(Backward&)> rule, Attrs attrs) {
+  const auto attachment = std::make_shared<GradientRule>();
+  attachment->apply = std::move(rule);
+  return state.add_node(kCustomGradient, std::move(inputs), std::move(attrs), "custom_gradient",
+                        attachment);
+}
 
 Value custom_gradient(const Operand& y, const Operands& inputs, GradientFunction gradient) {
   Operands operands = inputs;
@@ -64,10 +74,10 @@ Value custom_gradient(const Operand& y, const Operands& inputs, GradientFunction
   std::vector<Output> outputs;
   outputs.reserve(values.size());
   for (const Value& value : values) outputs.push_back(value.output());
-  const Object function = std::make_shared<GradientFunction>(std::move(gradient));
-  return Value(graph.state()
-                   .add_node(kCustomGradient, outputs, {{"_gradient", function}}, "custom_gradient")
-                   ->output());
+  const auto rule = [function = std::move(gradient)](Backward& backward) {
+    call_gradient_function(function, backward);
+  };
+  return Value(internal::add_custom_gradient(Access::state(graph), outputs, rule)->output());
 }
 
 }  // namespace runnel

@@ -7,7 +7,7 @@
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/state/variable_state.h"
 #include "runnel/ops/support/add_op.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace internal {
@@ -84,19 +84,33 @@ void require_fit(const Shape& variable, const Shape& value) {
   }
 }
 
+// Only a loaded node has the attribute `validate_shape`. If that is false, TensorFlow would let the
+// variable change its shape, but the graph has been built on the declared one.
+void require_assignable(const Node& node, const Shape& value) {
+  const Shape& declared = node.input(0).shape;
+  if (declared.compatible_with(value)) return;
+  if (const bool* validates = node.find_attr<bool>("validate_shape"); validates && !*validates) {
+    fail_with(absl::StatusCode::kUnimplemented, "The variable has the shape ", declared,
+              ", and cannot change it to ", value, ". Declare it with an unknown shape.");
+  }
+  require_fit(declared, value);
+}
+
 Types infer_assign(const Node& node) {
   require_same(variable_type(node).dtype, node.input(1).dtype);
-  require_fit(node.input(0).shape, node.input(1).shape);
+  require_assignable(node, node.input(1).shape);
   return {};
 }
 
 Kernel bind_assign(const Node& node, Resources& resources) {
-  return [&state = VariableState::of(node, 0, resources),
-          shape = node.input(0).shape](KernelContext& context) {
-    require_fit(shape, context.input(1).shape());
+  const bool* validates = node.find_attr<bool>("validate_shape");
+  return [&node, &state = VariableState::of(node, 0, resources),
+          keeps_shape = validates != nullptr && *validates](KernelContext& context) {
+    require_assignable(node, context.input(1).shape());
     // A copy of its own, so that the first update need not make one and no feed is kept.
     Tensor value = context.device().own(context.take(1));
     const std::lock_guard guard(state.mutex);
+    if (keeps_shape && state.value.has_value()) require_fit(state.value.shape(), value.shape());
     state.value = std::move(value);
   };
 }
@@ -156,7 +170,6 @@ constexpr OpDef writer(std::string_view name, Types (*infer)(const Node&),
   return {.name = name, .effect = Effect::writes, .infer = infer, .bind = bind};
 }
 
-const OpDef kAssign = writer("AssignVariableOp", infer_assign, bind_assign);
 const OpDef kAssignAdd = writer("AssignAddVariableOp", infer_update, bind_update<Scatter::add>);
 const OpDef kAssignSub =
     writer("AssignSubVariableOp", infer_update, bind_update<Scatter::subtract>);
@@ -196,6 +209,8 @@ const OpDef kReadVariable = {.name = "ReadVariableOp",
                              .infer = infer_read,
                              .bind = bind_read,
                              .gradient = pass_gradient};
+
+const OpDef kAssign = writer("AssignVariableOp", infer_assign, bind_assign);
 
 Value count_up_to(const Variable& counter, int64_t limit) {
   return add_op(kCountUpTo, {counter.output()}, {{"limit", limit}});

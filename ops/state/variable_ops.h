@@ -6,7 +6,7 @@
 
 namespace runnel::internal {
 
-extern const OpDef kVarHandle, kReadVariable;
+extern const OpDef kVarHandle, kReadVariable, kAssign;
 
 /// Adds a variable of exactly this name to the top level, with no initializer. Throws if the name
 /// is taken.

@@ -58,6 +58,14 @@ TEST(TensorArray, SplitsAndConcatenatesUnevenElements) {
                               {random({6, 2}), {1, 3, 2}}));
 }
 
+TEST(TensorArray, ASplitHasAGradientWhenTheArrayGrowsLater) {
+  const auto grown = [](const auto& x) {
+    const TensorArray array(x[0].graph(), float64, 0, {.dynamic_size = true, .infer_shape = false});
+    return array.split(x[0], x[1]).write(3, x[2]).write(2, x[2] * 2).concat();
+  };
+  EXPECT_TRUE(gradients_match(grown, {random({4, 2}), {1, 3}, random({2, 2})}));
+}
+
 TEST(TensorArray, ReadsItsOwnWrites) {
   const auto fibonacci = [](const auto& x) {
     const TensorArray start =

@@ -4,6 +4,7 @@
 #include "runnel/io/checkpoint.h"
 #include "runnel/io/files.h"
 #include "runnel/io/proto/graph.pb.h"
+#include "runnel/io/save_model.h"
 #include "runnel/io/saver.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
@@ -42,6 +43,12 @@ std::string input(const std::string& name, const std::string& dtype = "DT_FLOAT"
 
 std::string constant(const std::string& name, const std::string& content, const Texts& after = {}) {
   return node(name, "Const", after, attr("value", "tensor { dtype: DT_FLOAT " + content + " }"));
+}
+
+std::string integers(const std::string& name, const std::string& content,
+                     const std::string& dtype = "DT_INT32") {
+  return node(name, "Const", {},
+              attr("value", to_string("tensor { dtype: ", dtype, content, " }")));
 }
 
 std::string variable(const std::string& name) {
@@ -222,6 +229,158 @@ TEST_F(Loading, ReadsComeBeforeWritesUnlessAnEdgeSaysOtherwise) {
   EXPECT_EQ(results[1].scalar<float>(), -1);
 }
 
+TEST_F(Loading, ACondOnAVariableReadsItMoreThanOnce) {
+  const std::string is_bool = attr("dtype", "type: DT_BOOL");
+  const Model model =
+      load(input("x") + input("p", "DT_BOOL") +
+           node("v", "VarHandleOp", {}, is_bool + attr("shape", "shape {}")) +
+           node("set", "AssignVariableOp", {"v", "p"}) +
+           node("a", "ReadVariableOp", {"v", "^set"}) + node("b", "ReadVariableOp", {"v", "^set"}) +
+           node("c", "ReadVariableOp", {"v", "^set"}) + node("pivot", "Switch", {"a", "b"}) +
+           node("taken", "Identity", {"pivot:1"}) + constant("two", "float_val: 2", {"^taken"}) +
+           node("s", "Switch", {"x", "c"}) + node("twice", "Mul", {"s:1", "two"}) +
+           node("y", "Merge", {"s", "twice"}, attr("N", "i: 2")))
+          .value();
+  for (const bool p : {true, false}) {
+    EXPECT_EQ(run(at(model, "y"), {{at(model, "x"), 3.f}, {at(model, "p"), p}}),
+              Tensor(p ? 6.f : 3.f));
+  }
+}
+
+TEST_F(Loading, AValidGraphThatCannotRunIsUnimplementedWhereItIsNeeded) {
+  const std::string eight_axes =
+      "shape { dim {} dim {} dim {} dim {} dim {} dim {} dim {} dim {} }";
+  const std::string floats = "list { type: DT_FLOAT }";
+  const std::string branches = attr("Tin", floats) + attr("Tout", floats) +
+                               attr("then_branch", "func { name: 'f' }") +
+                               attr("else_branch", "func { name: 'same' }");
+  const std::map<std::string, std::string> graphs = {
+      {"DT_STRING",
+       input("s", "DT_STRING") + node("z", "AddV2", {"s", "s"}, attr("T", "type: DT_STRING"))},
+      {"rank above 8", input("t", "DT_FLOAT", attr("shape", eight_axes)) +
+                           integers("axis", " int_val: 0") +
+                           node("z", "ExpandDims", {"t", "axis"})},
+      {"recursion",
+       node("z", "f", {"x"}) +
+           library(function("f", {fields("a", "If", {"x", "x"}, branches)}, "a:output:0") +
+                   function("same", {}, "x"))},
+      {"the caller sets",
+       node("z", "f", {"x"}) +
+           library(
+               function("f", {fields("a", "Neg", {"x"}, attr("T", "placeholder: 'T'"))}, "a:y:0"))},
+      {"unstructured", node("z", "Merge", {"x", "x", "next"}, attr("N", "i: 3")) +
+                           node("next", "NextIteration", {"z"})},
+      {"flow", integers("n", " int_val: 1") +
+                   node("a", "TensorArrayV3", {"n"}, attr("dtype", "type: DT_FLOAT")) +
+                   node("z", "TensorArraySizeV3", {"a", "x"})}};
+  for (const auto& [lack, graph] : graphs) {
+    const Model model = load(input("x") + node("y", "Neg", {"x"}) + graph).value();
+    EXPECT_EQ(y_of(model, 2.f), Tensor(-2.f));
+    EXPECT_TRUE(
+        run_fails(at(model, "z"), {{at(model, "x"), 2.f}}, {lack}, StatusCode::kUnimplemented));
+  }
+}
+
+TEST_F(Loading, AGradientThatTheFileLacksWarnsAndIsStillNamedWhenSavedAgain) {
+  const auto gradient_of = [](const Model& model, const Value& x, const Value& y, size_t warnings) {
+    const WarningCapture capture(model.graph());
+    const Tensor grad = run(gradients(y, x)[0], {{x, 3.f}});
+    EXPECT_EQ(capture.warnings().size(), warnings);
+    for (const Warning& warning : capture.warnings()) {
+      EXPECT_TRUE(mentions(warning.message, {"custom gradient"}));
+    }
+    return grad.scalar<float>();
+  };
+  for (const std::string name : {"Guided", "Neg"}) {
+    const Model model = load(input("x") + node("y", "Square", {"x"},
+                                               attr("_gradient_op_type", "s: '" + name + "'")))
+                            .value();
+    const Value x = at(model, "x"), y = at(model, "y");
+    EXPECT_EQ(gradient_of(model, x, y, name == "Neg" ? 0 : 1), name == "Neg" ? -1 : 6);
+
+    ASSERT_TRUE(save_graph_def(path("again.pb"), {{"out", y}}).ok());
+    const Model again = Model::load(path("again.pb")).value();
+    EXPECT_EQ(gradient_of(again, at(again, "x"), at(again, "out"), 1), 6);
+  }
+}
+
+TEST_F(Loading, ALibrarysGradientWorksInALoopAndHasAGradientItself) {
+  const std::string gradient =
+      "function { signature { name: 'g' input_arg { name: 'x' type: DT_FLOAT } input_arg { name: "
+      "'dy' type: DT_FLOAT } output_arg { name: 'dx' type: DT_FLOAT } } node_def " +
+      fields("a", "Mul", {"x", "dy"}, "") +
+      "ret { key: 'dx' value: 'a:z:0' } } gradient { function_name: 'f' gradient_func: 'g' }";
+  const Model model =
+      load(loop(node("call", "f", {"step:1"}), "call") + node("once", "f", {"x"}) +
+           library(function("f", {fields("a", "Square", {"x"}, "")}, "a:y:0") + gradient))
+          .value();
+  const Value x = at(model, "x");
+  EXPECT_EQ(run(gradients(at(model, "y"), x)[0], {{x, 2.f}}), Tensor(8.f));
+  EXPECT_EQ(run(gradients(gradients(at(model, "once"), x), x)[0], {{x, 2.f}}), Tensor(1.f));
+}
+
+TEST_F(Loading, TruncationKeepsTheExtremes) {
+  const Model model =
+      load(input("x", "DT_DOUBLE") +
+           node("y", "Cast", {"x"}, attr("DstT", "type: DT_FLOAT") + attr("Truncate", "b: true")))
+          .value();
+  EXPECT_EQ(y_of(model, Tensor({0.0, 2 - 0x1p-40, -1.5, 0x1.fffffffp127, 1e300})),
+            Tensor({0.f, 0x1.fffffep0f, -1.5f, 0x1.fffffep127f, INFINITY}));
+}
+
+TEST_F(Loading, AComparisonThatMayNotBroadcastStillDoesWhereItCan) {
+  const Model model =
+      load(input("x") + constant("c", "tensor_shape { dim { size: 2 } } float_val: [1, 2]") +
+           node("y", "Equal", {"x", "c"}, attr("incompatible_shape_error", "b: false")))
+          .value();
+  EXPECT_EQ(y_of(model, 2.f), Tensor(std::vector{false, true}));
+  EXPECT_EQ(y_of(model, Tensor::zeros(float32, {3, 1})).shape(), Shape({3, 2}));
+  EXPECT_EQ(y_of(model, Tensor::zeros(float32, {2, 3})), Tensor(false));
+}
+
+TEST_F(Loading, AProductIsComputedInItsOutputsType) {
+  const Model model = load(input("x", "DT_UINT8") +
+                           node("y", "BatchMatMulV3", {"x", "x"}, attr("Tout", "type: DT_INT32")))
+                          .value();
+  EXPECT_EQ(y_of(model, Tensor(std::vector<uint8_t>{200}).reshaped({1, 1})),
+            Tensor(40000).reshaped({1, 1}));
+}
+
+TEST_F(Loading, ValidateShapeDecidesWhetherAVariableMayChangeItsShape) {
+  const auto assign_twice = [&](const std::string& shape, const std::string& validates) {
+    const Model model =
+        load(input("x") + constant("one", "float_val: 1") +
+             node("v", "VarHandleOp", {}, attr("dtype", "type: DT_FLOAT") + attr("shape", shape)) +
+             node("first", "AssignVariableOp", {"v", "one"}) +
+             node("second", "AssignVariableOp", {"v", "x", "^first"},
+                  attr("validate_shape", validates)))
+            .value();
+    return Session(model.graph())
+        .run(model.operation("second").value(), {{at(model, "x"), Tensor({1.f, 2.f})}})
+        .status()
+        .code();
+  };
+  EXPECT_EQ(assign_twice("shape { unknown_rank: true }", "b: false"), StatusCode::kOk);
+  EXPECT_EQ(assign_twice("shape { unknown_rank: true }", "b: true"), StatusCode::kInvalidArgument);
+  EXPECT_EQ(assign_twice("shape {}", "b: false"), StatusCode::kUnimplemented);
+}
+
+TEST_F(Loading, AListObeysItsLimitAndItsLeadingDims) {
+  const std::string floats = attr("element_dtype", "type: DT_FLOAT");
+  const Model model =
+      load(input("x") + input("most", "DT_INT32") + integers("any", " int_val: -1") +
+           integers("two", " int_val: 2") +
+           integers("dims", " tensor_shape { dim { size: 2 } } int64_val: [1, 3]", "DT_INT64") +
+           node("empty", "EmptyTensorList", {"any", "most"}, floats) +
+           node("pushed", "TensorListPushBack", {"empty", "x"}) +
+           node("longer", "TensorListResize", {"pushed", "two"}) +
+           node("y", "TensorListConcatV2", {"longer", "any", "dims"}, floats))
+          .value();
+  const Feed x = {at(model, "x"), std::vector{5.f}};
+  EXPECT_EQ(run(at(model, "y"), {x, {at(model, "most"), 1}}), Tensor({5.f, 0.f, 0.f, 0.f}));
+  EXPECT_TRUE(run_fails(at(model, "y"), {x, {at(model, "most"), 0}}, {"full list"}));
+}
+
 TEST_F(Loading, AnOldPlaceholdersEmptyShapeIsUnknown) {
   const std::string x = input("x", "DT_FLOAT", attr("shape", "shape {}"));
   EXPECT_EQ(at(load(x + "versions { producer: 21 }").value(), "x").shape(), Shape::any());
@@ -368,6 +527,48 @@ TEST_F(Signatures, AnEntryThatNamesNoTensorIsRefusedByItsKey) {
                        StatusCode::kInvalidArgument, {"output 'decoded'", "names no tensor"}));
   EXPECT_TRUE(is_error(load_saved(input("x"), entry("outputs", "decoded", "gone:0")).status(),
                        StatusCode::kNotFound, {"output 'decoded'", "gone:0"}));
+}
+
+TEST_F(Signatures, AnInputOfAnUnknownKindIsUnimplemented) {
+  const Model model =
+      load_saved(input("x"),
+                 "inputs { key: 'in' value { composite_tensor { components { name: 'x:0' } } } }")
+          .value();
+  EXPECT_TRUE(is_error(model.signature().value().feeds({}).status(), StatusCode::kUnimplemented,
+                       {"CompositeTensor", "in"}));
+}
+
+TEST_F(Signatures, VariablesNeedTheirIndex) {
+  EXPECT_TRUE(is_error(load_saved(variable("v"), entry("outputs", "v", "v:0")).status(),
+                       StatusCode::kNotFound, {"variables/variables.index is missing"}));
+}
+
+TEST_F(Signatures, RestoringByNameInPlaceOfTheSaversKeyWarns) {
+  const std::string text = "DT_STRING tensor_shape { dim { size: 1 } } string_val: ";
+  write("model.meta.pbtxt", "graph_def { " + variable("v") + input("file", "DT_STRING") +
+                                integers("keys", "'v/average'", text) +
+                                integers("slices", "''", text) +
+                                node("read", "RestoreV2", {"file", "keys", "slices"},
+                                     attr("dtypes", "list { type: DT_FLOAT }")) +
+                                node("restore", "Assign", {"v", "read"}) +
+                                "} saver_def { restore_op_name: 'restore' }");
+  const LoadOptions options = {.checkpoint = path("weights"), .on_warning = throw_warning};
+  ASSERT_TRUE(write_checkpoint(options.checkpoint, {{"v", 1.f}, {"v/average", 2.f}}).ok());
+  const Model model = Model::load(path("model.meta.pbtxt"), options).value();
+  EXPECT_EQ(run(at(model, "v")), Tensor(2.f));
+  ASSERT_TRUE(write_checkpoint(options.checkpoint, {{"v", 1.f}}).ok());
+  EXPECT_TRUE(is_error(Model::load(path("model.meta.pbtxt"), options).status(),
+                       StatusCode::kFailedPrecondition, {"no key 'v/average'", "from 'v'"}));
+}
+
+TEST_F(Signatures, AnEndlessInitOpObeysATimeout) {
+  const Model model =
+      load_saved(constant("x", "float_val: 0") + loop("", "step:1").substr(input("x").size()), "",
+                 "collection_def { key: 'legacy_init_op' value { node_list { value: 'y' } } }")
+          .value();
+  Session session(model.graph());
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      model.initialize(session, {.timeout = std::chrono::milliseconds(20)})));
 }
 
 TEST_F(Signatures, TheInitOpRunsAsFarAsItIsSupported) {

@@ -1,8 +1,13 @@
-// Makes docs/ops.md from the op lists, and checks that the file is current.
+// Makes docs/ops.md from the op lists, and checks that the file is current. Also checks the table
+// of signatures against the ops.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <filesystem>
+#include <set>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "runnel/io/files.h"
 #include "runnel/io/import/scope.h"
 
@@ -84,10 +89,63 @@ TEST(OpsPage, EveryOpAndLoweringHasASignature) {
     if (op->name == "StridedSliceAdd") continue;
     EXPECT_NE(find_signature(op->name), nullptr) << op->name;
   }
-  for (const Lowerings family :
-       {tensor_lowerings(), math_lowerings(), variable_lowerings(), array_lowerings()}) {
-    for (const Lowering& lowering : family) {
-      EXPECT_NE(find_signature(lowering.op), nullptr) << lowering.op;
+  for (const auto& [op, lowering] : all_lowerings()) EXPECT_NE(find_signature(op), nullptr) << op;
+}
+
+bool is_listed_as_harmless(std::string_view op, std::string_view attribute) {
+  static const std::string list = read_file("tests/io/harmless_attributes.txt");
+  for (const auto line : absl::StrSplit(list, '\n')) {
+    const std::vector<std::string> fields = absl::StrSplit(line, " | ");
+    if (fields.size() != 3 || fields[0] != attribute || fields[2].empty()) continue;
+    const std::set<std::string> ops = absl::StrSplit(fields[1], ' ');
+    if (ops.contains("*") || ops.contains(std::string(op))) return true;
+  }
+  return false;
+}
+
+// The loader itself reads the attributes that give an argument's length or dtypes.
+bool describes_an_argument(const OpSignature& signature, std::string_view attribute) {
+  for (const auto* arguments : {&signature.inputs, &signature.outputs}) {
+    for (const OpSignature::Argument& one : *arguments) {
+      if (attribute == one.type_attr || attribute == one.count_attr || attribute == one.list_attr) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// The names under which a node of this op is built.
+std::vector<std::string> spellings_of(std::string_view op) {
+  for (const std::string_view prefix : {"Ref", "Stateful", "Stateless"}) {
+    if (op.starts_with(prefix)) op.remove_prefix(prefix.size());
+  }
+  if (op.starts_with("BatchMatMul")) return {"BatchMatMulV2"};
+  return {std::string(op), to_string("Resource", op)};
+}
+
+// An attribute counts as read if a source that names its op also looks it up.
+TEST(Attributes, AreReadOrListedAsHarmless) {
+  std::vector<std::string> sources;
+  for (const char* folder : {"io/import", "ops", "training"}) {
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+      if (entry.path().extension() == ".cc") sources.push_back(read_file(entry.path()));
+    }
+  }
+  const auto is_read = [&](std::string_view op, std::string_view attribute) {
+    for (const std::string& source : sources) {
+      if (!absl::StrContains(source, to_string('"', attribute, '"'))) continue;
+      for (const std::string& name : spellings_of(op)) {
+        if (absl::StrContains(source, '"' + name + '"')) return true;
+      }
+    }
+    return false;
+  };
+  for (const auto& [op, signature] : op_signatures()) {
+    for (const OpSignature::Attribute& attribute : signature.attributes) {
+      if (describes_an_argument(signature, attribute.name)) continue;
+      EXPECT_TRUE(is_read(op, attribute.name) || is_listed_as_harmless(op, attribute.name))
+          << op << " " << attribute.name;
     }
   }
 }

@@ -13,6 +13,7 @@
 #include "runnel/io/saver.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/runnel.h"
+#include "tests/io/racing.h"
 #include "tests/scratch.h"
 
 namespace runnel::testing {
@@ -449,17 +450,22 @@ TEST_F(Replacing, AKilledWriterLeavesOneWhole) {
   EXPECT_FALSE(internal::exists(path("model.partial")));
 }
 
+TEST_F(Replacing, ThreeWritersAndAReaderLoseNothing) {
+  race_writers(
+      30, [&](int n) { return save(n); }, [&] { return saved_version(); });
+  EXPECT_FALSE(internal::exists(path("model.partial.lock")));
+}
+
 TEST_F(Replacing, AFullDiskLeavesThePreviousOne) {
   or_throw(save(1));
   rlimit usual{};
   ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
-  std::signal(SIGXFSZ, SIG_IGN);
   for (const int64_t padding : {1, 10000}) {  // The graph does not fit, or the variables do not.
     const rlimit small = {300, usual.rlim_max};
     setrlimit(RLIMIT_FSIZE, &small);
     const absl::Status status = save(2, "model", padding);
     setrlimit(RLIMIT_FSIZE, &usual);
-    EXPECT_TRUE(is_error(status, StatusCode::kOutOfRange, {padding > 1 ? ".data" : ".pb"}));
+    EXPECT_TRUE(is_error(status, StatusCode::kResourceExhausted, {padding > 1 ? ".data" : ".pb"}));
     EXPECT_EQ(saved_version(), 1);
     EXPECT_FALSE(internal::exists(path("model.partial")));
   }

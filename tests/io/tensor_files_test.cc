@@ -14,6 +14,7 @@
 #include "runnel/io/sorted_table.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/runnel.h"
+#include "tests/io/racing.h"
 #include "tests/scratch.h"
 
 namespace runnel::testing {
@@ -150,6 +151,32 @@ TEST_F(Checkpoint, AKilledWriterLeavesOneWhole) {
   EXPECT_EQ(files(), usual_files);
 }
 
+TEST_F(Checkpoint, ThreeWritersAndAReaderLoseNothing) {
+  const auto version = [](int n) {
+    return NamedTensors{{"a", n}, {"b", std::vector<int32_t>(1000 + n, n)}};
+  };
+  race_writers(
+      100, [&](int n) { return write_checkpoint(prefix, version(n)); },
+      [&] {
+        const NamedTensors found = internal::or_throw(read_all(prefix));
+        const auto n = found.at("a").scalar<int32_t>();
+        EXPECT_EQ(found, version(n));
+        return n;
+      });
+  EXPECT_EQ(files(), usual_files);
+}
+
+TEST_F(Checkpoint, AReaderKeepsWhatItOpened) {
+  ASSERT_TRUE(write_checkpoint(prefix, {{"a", 1}}).ok());
+  const CheckpointReader reader = CheckpointReader::open(prefix).value();
+  ASSERT_TRUE(write_checkpoint(prefix, {{"a", 2}}).ok());
+  EXPECT_EQ(reader.read("a").value(), Tensor(1));
+}
+
+TEST_F(Checkpoint, AFolderThatCannotBeSyncedIsNoFailure) {
+  EXPECT_NO_THROW(internal::sync_parent_folder("/proc/version"));  // There, fsync gives EINVAL.
+}
+
 TEST_F(Checkpoint, AFullDiskLeavesThePreviousOne) {
   ASSERT_TRUE(write_checkpoint(prefix, every_kind()).ok());
   const NamedTensors large_data = {{"x", Tensor::zeros(float32, {10000})}};
@@ -158,11 +185,10 @@ TEST_F(Checkpoint, AFullDiskLeavesThePreviousOne) {
     rlimit usual{};
     ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
     const rlimit small = {4096, usual.rlim_max};
-    std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &small);
     const absl::Status status = write_checkpoint(prefix, tensors);
     setrlimit(RLIMIT_FSIZE, &usual);
-    EXPECT_TRUE(is_error(status, StatusCode::kOutOfRange, {"Cannot write", "too large"}));
+    EXPECT_TRUE(is_error(status, StatusCode::kResourceExhausted, {"Cannot write", "too large"}));
     EXPECT_EQ(read_all(prefix).value(), every_kind());
     EXPECT_EQ(files(), usual_files);
   }

@@ -15,6 +15,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 TABLE = Path(__file__).resolve().parents[2] / "io" / "op_signature_table.cc"
+HARMLESS = Path(__file__).resolve().parents[1] / "io" / "harmless_attributes.txt"
 
 
 def spell_argument(argument: Any) -> str:
@@ -42,6 +43,11 @@ def spell_attribute(attribute: Any) -> str:
     return f"{attribute.name}:{kind}={defaults.get(kind, '')}"
 
 
+def harmless_attributes(op: str) -> set[str]:
+    rows = [line.split(" | ") for line in HARMLESS.read_text().splitlines() if line[:1].isalpha()]
+    return {name for name, ops, _ in rows if ops == "*" or op in ops.split()}
+
+
 def check_signatures() -> None:
     lines = TABLE.read_text().split('R"(\n')[1].split('\n)"')[0].splitlines()
     for line in lines:
@@ -50,6 +56,8 @@ def check_signatures() -> None:
         assert inputs == [spell_argument(a) for a in op.input_arg], line
         assert outputs == [f"{a.name}:{spell_argument(a)}" for a in op.output_arg], line
         assert set(attributes) <= {spell_attribute(a) for a in op.attr}, line
+        known = set(re.findall(r"\w+", line)) | harmless_attributes(name)
+        assert {a.name for a in op.attr} <= known, f"An attribute is missing from: {line}"
     print(f"{len(lines)} signatures agree with TensorFlow {tf.__version__}")
 
 

@@ -148,7 +148,6 @@ Servable::Servable(const std::string& folder, int64_t version, const SessionOpti
       model_(or_throw(Model::load(saved_model_file(folder)))),
       session_(model_.graph(), options) {
   or_throw(model_.initialize(session_));
-  require_variables(folder);
   for (const auto& entry : model_.signatures()) {
     internal::concerning("The signature '" + entry.first + "'",
                          [&] { signatures_.try_emplace(entry.first, entry.second, session_); });
@@ -156,16 +155,6 @@ Servable::Servable(const std::string& folder, int64_t version, const SessionOpti
   check_signatures();
   *metadata_.mutable_signature_def() =
       internal::ModelFile(model_.summary().path).meta_graph->signature_def();
-}
-
-// A SavedModel need not have a checkpoint, so one whose copy lacks it loads all the same.
-void Servable::require_variables(const std::string& folder) {
-  const std::string index = folder + "/variables/variables.index";
-  if (internal::exists(index)) return;
-  for (const Variable& variable : model_.graph().variables()) {
-    if (session_.run(variable).ok()) continue;
-    fail_with(StatusCode::kNotFound, "The model has variables, but ", index, " is missing.");
-  }
 }
 
 void Servable::check_signatures() {

@@ -60,7 +60,6 @@ class Servable {
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  void require_variables(const std::string& folder);
   void check_signatures();
 
   int64_t version_;
