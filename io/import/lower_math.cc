@@ -6,6 +6,7 @@
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/function_gradients.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/nn/nn.h"
@@ -63,22 +64,7 @@ Items lower_broadcast_gradient_args(const SourceNode& node) {
   return reduced;
 }
 
-// TensorFlow's gradients of functions, which take the result y and the gradient g.
-
-Items lower_sqrt_grad(const SourceNode& node) {
-  const Value y = node.input(0), g = node.input(1);
-  return {multiply_no_nan(0.5 / y, g)};
-}
-
-Items lower_rsqrt_grad(const SourceNode& node) {
-  const Value y = node.input(0), g = node.input(1);
-  return {multiply_no_nan(-0.5 * y * y * y, g)};
-}
-
-Items lower_reciprocal_grad(const SourceNode& node) {
-  const Value y = node.input(0), g = node.input(1);
-  return {multiply_no_nan(-y * y, g)};
-}
+// TensorFlow's gradients of activations. This takes the gradient g and the result y.
 
 Items lower_elu_grad(const SourceNode& node) {
   const Value g = node.input(0), y = node.input(1);
@@ -101,17 +87,6 @@ Items lower_selu(const SourceNode& node) {
   constexpr double kScale = 1.0507009873554804934, kAlpha = 1.6732632423543772848;
   const Value x = node.input(0);
   return {kScale * where(x < 0, kAlpha * elu(x), x)};
-}
-
-// In float64, as the difference loses the digits of a small result.
-Items lower_erfc(const SourceNode& node) {
-  const Value x = node.input(0);
-  return {cast(1 - erf(cast(x, float64)), x.dtype())};
-}
-
-Items lower_softsign(const SourceNode& node) {
-  const Value x = node.input(0);
-  return {x / (abs(x) + 1)};
 }
 
 Items lower_bias_add(const SourceNode& node) {
@@ -159,7 +134,6 @@ using Source = const SourceNode&;
 constexpr Lowering kLowerings[] = {
     {"Add", [](Source n) { return n.add_as("AddV2"); }},
     {"BatchMatMul", [](Source n) { return n.add_as("BatchMatMulV2"); }},
-    {"BatchMatMulV3", [](Source n) { return n.add_as("BatchMatMulV2"); }},
     {"BiasAdd", lower_bias_add},
     {"BiasAddGrad", lower_bias_add_grad},
     {"BiasAddV1", lower_bias_add},
@@ -168,7 +142,6 @@ constexpr Lowering kLowerings[] = {
      [](Source n) -> Items { return {clip_by_value(n.input(0), n.input(1), n.input(2))}; }},
     {"Div", lower_div},
     {"EluGrad", lower_elu_grad},
-    {"Erfc", lower_erfc},
     {"FusedBatchNorm", lower_batch_norm},
     {"FusedBatchNormV2", lower_batch_norm},
     {"FusedBatchNormV3", lower_batch_norm},
@@ -176,16 +149,15 @@ constexpr Lowering kLowerings[] = {
     {"L2Loss", [](Source n) -> Items { return {l2_loss(n.input(0))}; }},
     {"LeakyRelu", [](Source n) -> Items { return {leaky_relu(n.input(0), n.attr("alpha").f())}; }},
     {"LeakyReluGrad", lower_leaky_relu_grad},
-    {"ReciprocalGrad", lower_reciprocal_grad},
+    {"ReciprocalGrad", [](Source n) -> Items { return {reciprocal_grad(n.input(0), n.input(1))}; }},
     {"Relu6Grad", lower_relu6_grad},
     {"Rint", [](Source n) { return n.add_as("Round"); }},
-    {"RsqrtGrad", lower_rsqrt_grad},
+    {"RsqrtGrad", [](Source n) -> Items { return {rsqrt_grad(n.input(0), n.input(1))}; }},
     {"SegmentMean", [](Source n) -> Items { return {segment_mean(n.input(0), n.input(1))}; }},
     {"Select", lower_select},
     {"Selu", lower_selu},
     {"SoftplusGrad", [](Source n) -> Items { return {n.input(0) * sigmoid(n.input(1))}; }},
-    {"Softsign", lower_softsign},
-    {"SqrtGrad", lower_sqrt_grad},
+    {"SqrtGrad", [](Source n) -> Items { return {sqrt_grad(n.input(0), n.input(1))}; }},
     {"ToBool", [](Source n) -> Items { return {truth_of(n.input(0))}; }},
 };
 

@@ -105,11 +105,4 @@ RowFunction row_function() {
   }
 }
 
-template <class... Types>
-struct MapRow {
-  operator RowFunction() const { return row_function<Types...>(); }
-};
-template <class... Types>
-inline constexpr MapRow<Types...> map_row;
-
 }  // namespace runnel::kernels

@@ -26,10 +26,6 @@
 
 #include "runnel/kernels/levels.h"
 
-#ifndef RUNNEL_SIMD_LEVEL
-#define RUNNEL_SIMD_LEVEL baseline
-#endif
-
 namespace runnel::kernels {
 inline namespace RUNNEL_SIMD_LEVEL {
 
@@ -93,12 +89,8 @@ Lanes<T> load_first(const T* from, int count, T padding = 0) {
 
 template <class T>
 void store_first(T* to, const Lanes<T>& lanes, int count) {
-#if defined(__AVX512F__)
-  if constexpr (std::is_same_v<T, float>) {
-    return _mm512_mask_storeu_ps(to, (1U << count) - 1, _mm512_loadu_ps(lanes.data()));
-  }
-#endif
-  // AMD's masked stores are slow, and a loop would become a call of memcpy.
+  // A masked store is slow on AMD's CPUs and delays the next load of its memory on all. A loop
+  // would become a call of memcpy.
   const T* from = lanes.data();
 #pragma GCC unroll 4
   for (int piece = kLanes<T> / 2; piece > 0; piece /= 2) {
@@ -106,16 +98,6 @@ void store_first(T* to, const Lanes<T>& lanes, int count) {
     std::memcpy(to, from, piece * sizeof(T));
     to += piece;
     from += piece;
-  }
-}
-
-/// out[i] = function(in[i]), a register at a time. The two may be the same memory.
-template <class T, class Function>
-void map_lanes(const T* in, T* out, int64_t count, Function function) {
-  int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) store<T>(out + i, function(load(in + i)));
-  if (const int rest = static_cast<int>(count - i); rest > 0) {
-    store_first<T>(out + i, function(load_first(in + i, rest, T{1})), rest);
   }
 }
 

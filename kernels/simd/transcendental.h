@@ -6,11 +6,8 @@
 namespace runnel::kernels {
 
 struct FloatRows {
-  RowFunction exp, log, tanh, sigmoid;
+  RowFunction exp, log, log1p, sin, cos, erf, erfc, tanh, sigmoid, elu, softplus;
+  RowFunction pow;  // Of a base and an exponent.
 };
-
-inline void exp_row(const std::byte* const* operands, std::byte* result, int64_t count) {
-  simd_kernels<FloatRows>().exp(operands, result, count);
-}
 
 }  // namespace runnel::kernels

@@ -11,6 +11,7 @@
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/sparse/indexed_slices_math.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace internal {
@@ -34,11 +35,8 @@ bool is_negative(T x) {
   return false;
 }
 
-// These are out of line, as a loop is copied for each level with all that it can inline.
+// This is out of line, as a loop is copied for each level with all that it can inline.
 [[noreturn, gnu::noinline]] void refuse_zero_divisor() { fail("Integer division by zero."); }
-[[noreturn, gnu::noinline]] void refuse_negative_power() {
-  fail("Integers to negative integer powers are not allowed.");
-}
 
 // Whether the divisor is -1, by which the processor cannot divide the lowest integer.
 template <class T>
@@ -71,7 +69,7 @@ T quotient_of(T x, T y) {
 template <class T>
 T power_of(T base, T exponent) {
   if constexpr (std::is_integral_v<T>) {
-    if (is_negative(exponent)) refuse_negative_power();
+    if (is_negative(exponent)) fail("Integers to negative integer powers are not allowed.");
     uint64_t power = 1;
     for (auto factor = static_cast<uint64_t>(base); exponent != 0; exponent /= 2) {
       if (exponent % 2 != 0) power *= factor;
@@ -102,8 +100,6 @@ Value times_y(In grad, In /*x*/, In y, In /*z*/) { return grad * y; }
 Value over_y(In grad, In /*x*/, In y, In /*z*/) { return grad / y; }
 Value of_divisor(In grad, In x, In y, In /*z*/) { return grad * (-x / y / y); }
 Value of_modulus(In grad, In x, In y, In /*z*/) { return -grad * floor_div(x, y); }
-Value of_base(In grad, In x, In y, In /*z*/) { return grad * y * pow(x, y - 1); }
-Value of_exponent(In grad, In x, In /*y*/, In z) { return grad * z * log(where(x > 0, x, 1)); }
 Value of_minuend(In grad, In x, In y, In /*z*/) { return 2 * grad * (x - y); }
 Value of_subtrahend(In grad, In x, In y, In /*z*/) { return 2 * grad * (y - x); }
 Value if_x_highest(In grad, In x, In y, In /*z*/) { return where(x >= y, grad, 0); }
@@ -115,6 +111,23 @@ Value safe_times_x(In grad, In x, In /*y*/, In /*z*/) { return multiply_no_nan(x
 Value safe_over_y(In grad, In /*x*/, In y, In /*z*/) { return divide_no_nan(grad, y); }
 Value of_safe_divisor(In grad, In x, In y, In /*z*/) {
   return grad * divide_no_nan(divide_no_nan(-x, y), y);
+}
+
+// A power's two terms leave out each product of 0 and infinity whose limit is 0. As for a root,
+// they are 0 where the gradient coming in is.
+Value of_base(In grad, In x, In y, In /*z*/) {
+  const Value lower = pow(where(equal(x, 0) & equal(y, 0), 1, x), y - 1);
+  return multiply_no_nan(y * lower, grad);
+}
+Value of_exponent(In grad, In x, In /*y*/, In z) {
+  const Value slope = multiply_no_nan(log(where(x > 0, x, 1)), where(equal(x, 0), 0, z));
+  return multiply_no_nan(slope, grad);
+}
+
+kernels::RowKernel select_sum(const Node& node) {
+  if (node.input(0).dtype != string) return select_row<2, Takes::wrapping, std::plus<>>(node);
+  require_same(string, node.input(1).dtype);
+  return {kernels::scalar_row<std::plus<>, std::string, std::string, std::string>, string};
 }
 
 constexpr ElementwiseOp kNeg = unary<Takes::numbers>(
@@ -130,11 +143,12 @@ constexpr ElementwiseOp kSquare = unary<Takes::wrapping>(
     "Square", [](auto x) { return x * x; },
     [](Backward& backward) { backward.add(0, backward.grad() * (backward.input(0) * 2)); });
 
-constexpr ElementwiseOp kAdd = binary<Takes::wrapping>("AddV2", std::plus(), by_terms<same, same>);
-constexpr ElementwiseOp kSub =
-    binary<Takes::wrapping>("Sub", std::minus(), by_terms<same, opposite>);
-constexpr ElementwiseOp kMul =
-    binary<Takes::wrapping>("Mul", std::multiplies(), by_terms<times_y, times_x>);
+constexpr ElementwiseOp kAdd =
+    with_role<Role::add>(elementwise_op("AddV2", select_sum, by_terms<same, same>));
+constexpr ElementwiseOp kSub = with_role<Role::subtract>(
+    binary<Takes::wrapping>("Sub", std::minus(), by_terms<same, opposite>));
+constexpr ElementwiseOp kMul = with_role<Role::multiply>(
+    binary<Takes::wrapping>("Mul", std::multiplies(), by_terms<times_y, times_x>));
 constexpr ElementwiseOp kRealDiv =
     binary<Takes::floats>("RealDiv", std::divides(), by_terms<over_y, of_divisor>);
 constexpr ElementwiseOp kMulNoNan = binary<Takes::floats>(
@@ -147,7 +161,7 @@ constexpr ElementwiseOp kFloorDiv =
     binary<Takes::numbers>("FloorDiv", [](auto x, auto y) { return quotient_of(x, y); });
 constexpr ElementwiseOp kFloorMod = binary<Takes::numbers>(
     "FloorMod", [](auto x, auto y) { return remainder_of(x, y); }, by_terms<same, of_modulus>);
-constexpr ElementwiseOp kPow = binary<Takes::numbers>(
+constexpr ElementwiseOp kPow = vectorised<&kernels::FloatRows::pow, 2, Takes::numbers>(
     "Pow", [](auto x, auto y) { return power_of(x, y); }, by_terms<of_base, of_exponent>);
 constexpr ElementwiseOp kMaximum = binary<Takes::numbers>(
     "Maximum", [](auto x, auto y) { return x >= y || is_nan_element(x) ? x : y; },
@@ -181,8 +195,11 @@ void add_n_gradient(Backward& backward) {
   for (int i = 0; i < backward.node().input_count(); ++i) backward.add(i, backward.raw_grad());
 }
 
-const OpDef kAddN = {
-    .name = "AddN", .infer = infer_add_n, .compute = compute_add_n, .gradient = add_n_gradient};
+const OpDef kAddN = {.name = "AddN",
+                     .infer = infer_add_n,
+                     .compute = compute_add_n,
+                     .gradient = add_n_gradient,
+                     .traits = &kTraits<Role::add_n, rows_of_unbroadcast>};
 
 }  // namespace
 

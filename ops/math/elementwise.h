@@ -19,6 +19,8 @@ Value log1p(const Operand& x);
 Value sin(const Operand& x);
 Value cos(const Operand& x);
 Value erf(const Operand& x);
+/// 1 - erf(x), which keeps its precision where that is tiny.
+Value erfc(const Operand& x);
 Value floor(const Operand& x);
 Value ceil(const Operand& x);
 /// Halves round to even.

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -32,13 +33,14 @@ const Reference kFunctions[] = {
     {"sin", sin, std::sin},
     {"cos", cos, std::cos},
     {"erf", erf, std::erf},
+    {"erfc", erfc, std::erfc},
     {"tanh", tanh, std::tanh},
     {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
     {"relu", relu, [](double x) { return x < 0 ? 0 : x; }},
     {"relu6", relu6, [](double x) { return x < 0 ? 0 : std::min(x, 6.0); }},
     {"elu", elu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
     {"softplus", softplus, [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); }},
-    {"swish", swish, [](double x) { return x * (1 / (1 + std::exp(-x))); }},
+    {"swish", swish, [](double x) { return x < -1000 ? 0 : x / (1 + std::exp(-x)); }},
 };
 
 TEST(Elementwise, SigmoidKeepsItsRelativePrecision) {
@@ -66,6 +68,114 @@ TEST(Elementwise, FunctionsMatchPlainOnes) {
     EXPECT_TRUE(is_near(run(function.op(inputs.add(points)), inputs.feeds), expected))
         << function.name;
   }
+}
+
+// Within a few roundings, or as near as a run gets, which flushes denormals to 0.
+bool is_precise(float actual, double exact) {
+  if (std::isnan(exact)) return std::isnan(actual);
+  if (std::abs(exact) > std::numeric_limits<float>::max())
+    return actual == (exact > 0 ? kInf : -kInf);
+  return std::abs(actual - exact) <= std::max(7e-7 * std::abs(exact), 3e-38);
+}
+
+// Floats of every sign and exponent, the infinities and NaN among them.
+std::vector<float> all_kinds_of_float() {
+  std::vector<float> points = {0.F, -0.F, 1.F, -1.F, kInf, -kInf, kNan};
+  for (uint64_t bits = 0; bits >> 32 == 0; bits += 400'009) {
+    const auto x = std::bit_cast<float>(static_cast<uint32_t>(bits));
+    if (std::isnormal(x)) points.push_back(x);
+  }
+  return points;
+}
+
+TEST(Elementwise, FunctionsKeepTheirRelativePrecisionEverywhere) {
+  std::vector<float> points = all_kinds_of_float();
+  for (int i = -1100; i < 1100; ++i) points.push_back(static_cast<float>(i) / 101);
+  for (const Reference& function : kFunctions) {
+    if (function.op == Unary(swish)) continue;  // Its sigmoid underflows before the product does.
+    Inputs inputs;
+    const auto results = run(function.op(inputs.add(points)), inputs.feeds).to_vector<float>();
+    for (size_t i = 0; i < points.size(); ++i) {
+      ASSERT_TRUE(is_precise(results[i], function.plain(points[i])))
+          << function.name << "(" << points[i] << ") is " << results[i];
+    }
+  }
+}
+
+TEST(Elementwise, TanhStaysWithinOne) {
+  Inputs in;
+  const Value x = in.add(random_tensor(float32, {100'000}, 1, 7, 9));
+  EXPECT_EQ(run(reduce_max(tanh(x)), in.feeds), Tensor(1.F));
+}
+
+TEST(Elementwise, PowersKeepTheirRelativePrecision) {
+  const std::vector<float> bases = all_kinds_of_float();
+  const std::vector<float> exponents = {2, 3, 0, -1, 0.5, kInf};
+  Inputs inputs;
+  const Value powers = pow(inputs.add(bases), expand_dims(inputs.add(exponents), 1));
+  const auto results = run(powers, inputs.feeds).to_vector<float>();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const double x = bases[i % bases.size()];
+    const double y = exponents[i / bases.size()];
+    ASSERT_TRUE(is_precise(results[i], std::pow(x, y))) << x << " ^ " << y << " is " << results[i];
+  }
+}
+
+TEST(Elementwise, BitsDependOnNeitherPositionNorCount) {
+  const Tensor all = random_tensor(float32, {70}, 1, 0.1, 4);
+  Graph graph;
+  const Value x = graph.placeholder("x", float32, {unknown});
+  std::vector<Value> results = {pow(x, where(x > 1, 3, x)), maximum(x, 2), round(x)};
+  for (const Reference& function : kFunctions) results.push_back(function.op(x));
+  Session session(graph);
+  const Results whole = session.run(results, {{x, all}}).value();
+  for (int count = 1; count <= 67; ++count) {
+    const Results part = session.run(results, {{x, all.rows(3, 3 + count)}}).value();
+    for (size_t i = 0; i < results.size(); ++i) {
+      ASSERT_EQ(part[i].tensor(), whole[i].tensor().rows(3, 3 + count)) << i << " of " << count;
+    }
+  }
+}
+
+TEST(Elementwise, GradientsAvoidCancellationAndOverflow) {
+  Inputs in;
+  const auto slope = [&](Unary function, float at, float incoming) {
+    const Value x = in.add(at);
+    return run(gradients(function(x) * incoming, x)[0], in.feeds).scalar<float>();
+  };
+  EXPECT_TRUE(is_precise(slope(elu, -30, 1), std::exp(-30.0)));
+  EXPECT_TRUE(is_precise(slope(erfc, 8, 1), -M_2_SQRTPI * std::exp(-64.0)));
+  EXPECT_TRUE(is_precise(slope(rsqrt, 1e30F, 1e15F), -0.5e-30));
+  EXPECT_TRUE(is_precise(slope(rsqrt, 1e-30F, 1e-15F), -0.5e30));
+  EXPECT_TRUE(is_precise(slope(reciprocal, 1e-25F, 1e-20F), -1e30));
+  EXPECT_TRUE(is_precise(slope(log, 2e38F, 1e10F), 0.5e-28));
+  for (const Unary root : {Unary(sqrt), Unary(rsqrt), Unary(reciprocal)}) {
+    EXPECT_EQ(slope(root, 0, 0), 0);
+  }
+}
+
+TEST(Elementwise, PowersOfZeroHaveGradients) {
+  Inputs in;
+  const Value x = in.add({0.F, 0.F, 0.F, 0.F, kInf});
+  const Value y = in.add({0.F, 1.F, 2.F, -1.F, -1.F});
+  const std::vector<Value> grads = gradients(pow(x, y), {x, y});
+  const auto gives = [&](const Value& grad, const Tensor& expected) {
+    return is_near(run(grad, in.feeds), expected);
+  };
+  EXPECT_TRUE(gives(grads[0], {0.F, 1.F, 0.F, -kInf, 0.F}));
+  EXPECT_TRUE(gives(grads[1], Tensor::zeros(float32, {5})));
+  EXPECT_TRUE(gives(gradients(grads[0], x)[0], {0.F, 0.F, 2.F, kInf, 0.F}));
+  EXPECT_TRUE(gives(gradients(where(x > 0, pow(x, 0.5), x), x)[0], {1.F, 1.F, 1.F, 1.F, 0.F}));
+}
+
+TEST(Elementwise, AddsStringsAndRoundsIntegers) {
+  Inputs in;
+  const Value words = in.add({"a", "bc"});
+  const Value word = in.add("a");
+  const Value integers = in.add({-3, 16777217});
+  EXPECT_EQ(run(words + "!", in.feeds), Tensor({"a!", "bc!"}));
+  EXPECT_EQ(run(word + "b" + "c", in.feeds), Tensor("abc"));
+  EXPECT_EQ(run(round(integers), in.feeds), Tensor({-3, 16777217}));
 }
 
 TEST(Elementwise, ExpOverflowsOnlyWhereFloat32Does) {
