@@ -1,195 +1,353 @@
-// A convolution is a product of matrices: the filters, and the image's patches, one to a row. The
-// patches are made a tile at a time, so that they stay in the cache.
+// A convolution is a product of matrices: the image's patches, one to a row, and the filters. The
+// patches overlap, so they are not written out. The pixels under a tile of the result are copied
+// once, with their padding, and the product finds each patch among them by its offsets.
 #include "runnel/kernels/dense/convolution.h"
+
+#include <algorithm>
+#include <bit>
 
 #include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/kernels/dense/gemm.h"
+#include "runnel/kernels/dense/reduce.h"
+#include "runnel/kernels/dense/strided.h"
 
 namespace runnel::kernels {
 namespace {
 
-// Enough to repay reading the filters.
-constexpr int64_t kMostRowsInTile = 192;
+// A tile has enough pixels to repay reading the filters, and few enough to stay in the cache.
+constexpr int64_t kFewestPixels = 96;
+constexpr int64_t kMostPixels = 384;
+
+// Where there are this many tasks for the threads, each does its products alone.
+constexpr int64_t kManyTasks = 8;
+
+Device device_for_task(const Device& device, int64_t tasks) {
+  return tasks >= kManyTasks ? internal::Access::without_threads(device) : device;
+}
 
 // The sizes of one group's product.
-struct Patches {
-  Patches(const Slides& slides, const Shape& images, const Shape& filters)
-      : slides(slides),
+struct Sizes {
+  Sizes(const Slides& slides, const Shape& images, const Shape& filters)
+      : batch(images[0]),
         rows_in_image(slides[0].count * slides[1].count),
-        rows(images[0] * rows_in_image),
         channels(images[3]),
         group_channels(filters[2]),
         groups(channels / group_channels),
         depth(filters[0] * filters[1] * group_channels),
         outputs(filters[3]),
-        group_outputs(outputs / groups),
-        rows_in_tile(std::min(rows, kMostRowsInTile)) {}
+        group_outputs(outputs / groups) {}
 
-  // Whether the images already are their patches.
-  bool are_pixels() const {
-    return std::all_of(slides.begin(), slides.end(), [](const Slide& slide) {
-      return slide.window == 1 && slide.stride == 1 && slide.count == slide.size;
-    });
+  int64_t batch, rows_in_image, channels, group_channels, groups, depth, outputs, group_outputs;
+};
+
+// One axis of a tile's copy. It holds the stretch of the image that the windows cover or, if that
+// is mostly skipped, the taps of each window in turn.
+struct CopiedAxis {
+  CopiedAxis(const Slide& slide, int64_t most_positions)
+      : slide(slide),
+        tiles(divide_up(slide.count, most_positions)),
+        positions(divide_up(slide.count, tiles)),
+        is_stretch((positions - 1) * slide.stride + (slide.window - 1) * slide.dilation <
+                   positions * slide.window),
+        position_step(is_stretch ? slide.stride : slide.window),
+        tap_step(is_stretch ? slide.dilation : 1) {}
+
+  Range positions_of(int64_t tile) const {
+    return {tile * positions, std::min((tile + 1) * positions, slide.count)};
+  }
+  int64_t length(int64_t count) const {
+    return (count - 1) * position_step + (slide.window - 1) * tap_step + 1;
+  }
+  // Where place `i` of the copy is in the image, which is outside it for padding.
+  int64_t source(int64_t first_position, int64_t i) const {
+    const int64_t start = first_position * slide.stride - slide.before;
+    if (is_stretch) return start + i;
+    return start + i / slide.window * slide.stride + i % slide.window * slide.dilation;
   }
 
-  // Calls `visit(in_tile, in_images)` with the offsets of each tap's channels, for `count` rows
-  // from `first`. In the padding, the second is negative.
-  template <class Visit>
-  void for_each_tap(int64_t group, int64_t first, int64_t count, Visit visit) const {
-    const auto& [down, across] = slides;
-    int64_t in_tile = 0;
-    for (int64_t row = first; row < first + count; ++row) {
-      const int64_t image = row / rows_in_image;
-      const int64_t top = row % rows_in_image / across.count * down.stride - down.before;
-      const int64_t left = row % across.count * across.stride - across.before;
-      for (int64_t i = 0; i < down.window; ++i) {
-        for (int64_t j = 0; j < across.window; ++j, in_tile += group_channels) {
-          const int64_t y = top + i * down.dilation;
-          const int64_t x = left + j * across.dilation;
-          const bool inside = y >= 0 && y < down.size && x >= 0 && x < across.size;
-          const int64_t pixel = inside ? (image * down.size + y) * across.size + x : -1;
-          visit(in_tile, pixel * channels + group * group_channels);
-        }
+  Slide slide;
+  int64_t tiles;
+  int64_t positions;  // In a whole tile.
+  bool is_stretch;
+  int64_t position_step, tap_step;
+};
+
+// The patches of a tile, which is part of a row of the result, or whole rows, or whole images.
+template <class T>
+struct Tile {
+  int64_t first_row;  // Of the product.
+  int64_t rows;
+  const T* pixels;
+  const int64_t* patch_offsets;
+  const int64_t* tap_offsets;  // From a patch's offset, for each row of the filters.
+};
+
+template <class T>
+class Tiling {
+ public:
+  Tiling(const Device& device, const Slides& slides, const Sizes& sizes)
+      : device_(device),
+        sizes_(sizes),
+        most_pixels_(std::clamp(
+            std::min(sizes.batch * sizes.rows_in_image / 32, (1 << 16) / sizes.group_channels),
+            kFewestPixels, kMostPixels)),
+        across_(slides[1], most_pixels_),
+        down_(slides[0], across_.tiles > 1 ? 1 : most_pixels_ / slides[1].count),
+        images_(std::clamp<int64_t>(most_pixels_ / sizes.rows_in_image, 1, sizes.batch)),
+        // Pixels that are a round number of bytes apart compete for a few places in the cache.
+        pixel_step_(sizes.group_channels +
+                    (sizes.group_channels * sizeof(T) % 256 == 0 ? 64 / sizeof(T) : 0)),
+        row_step_(across_.length(across_.positions) * pixel_step_),
+        image_step_(down_.length(down_.positions) * row_step_),
+        tap_offsets_(device.allocate(int64, {sizes.depth})) {
+    int64_t* offset = tap_offsets_.mutable_data<int64_t>();
+    for (int64_t i = 0; i < slides[0].window; ++i) {
+      for (int64_t j = 0; j < slides[1].window; ++j) {
+        const int64_t tap = i * down_.tap_step * row_step_ + j * across_.tap_step * pixel_step_;
+        for (int64_t c = 0; c < sizes.group_channels; ++c) *offset++ = tap + c;
       }
     }
   }
 
-  // The patches of these rows, which are in `images` itself or are copied to `tile`.
-  template <class T>
-  MatrixView<T> read(const Device& device, const Tensor& images, int64_t group, int64_t first,
-                     int64_t count, Tensor& tile) const {
-    const T* in = images.data<T>();
-    if (are_pixels()) return {in + first * channels + group * group_channels, channels};
-    if (!tile.has_value()) tile = device.allocate(images.dtype(), {rows_in_tile, depth});
-    T* out = tile.mutable_data<T>();
-    for_each_tap(group, first, count, [&](int64_t in_tile, int64_t in_images) {
-      if (in_images < 0) {
-        std::fill_n(out + in_tile, group_channels, T{0});
-      } else {
-        std::copy_n(in + in_images, group_channels, out + in_tile);
-      }
-    });
-    return {out, depth};
+  int64_t count() const { return divide_up(sizes_.batch, images_) * down_.tiles * across_.tiles; }
+  int64_t cost_of_tile() const {
+    return most_pixels_ * sizes_.depth * (1 + sizes_.group_outputs / kProductsInUnitCost);
   }
 
-  const Slides& slides;
-  int64_t rows_in_image, rows, channels, group_channels, groups, depth, outputs, group_outputs;
-  int64_t rows_in_tile;
+  void visit(const Tensor& images, int64_t group, Range tiles,
+             absl::FunctionRef<void(const Tile<T>&)> use) const {
+    Tensor copy = device_.allocate(dtype_of<T>, {images_, image_step_});
+    for (int64_t tile = tiles.first; tile < tiles.last; ++tile) {
+      device_.stop_if_interrupted();
+      const Range columns = across_.positions_of(tile % across_.tiles);
+      const Range rows = down_.positions_of(tile / across_.tiles % down_.tiles);
+      const int64_t first_image = tile / across_.tiles / down_.tiles * images_;
+      int64_t patch_offsets[kMostPixels];
+      int64_t count = 0;
+      for (int64_t n = 0; n < std::min(images_, sizes_.batch - first_image); ++n) {
+        const T* image = images.data<T>() + (first_image + n) * (images.size() / sizes_.batch);
+        copy_pixels(image + group * sizes_.group_channels, rows, columns,
+                    copy.mutable_data<T>() + n * image_step_);
+        for (int64_t y = 0; y < rows.last - rows.first; ++y) {
+          const int64_t start = n * image_step_ + y * down_.position_step * row_step_;
+          for (int64_t x = 0; x < columns.last - columns.first; ++x) {
+            patch_offsets[count++] = start + x * across_.position_step * pixel_step_;
+          }
+        }
+      }
+      use({.first_row = first_image * sizes_.rows_in_image + rows.first * across_.slide.count +
+                        columns.first,
+           .rows = count,
+           .pixels = copy.data<T>(),
+           .patch_offsets = patch_offsets,
+           .tap_offsets = tap_offsets_.data<int64_t>()});
+    }
+  }
+
+ private:
+  void copy_pixels(const T* image, Range rows, Range columns, T* copy) const {
+    const int64_t width = across_.slide.size;
+    const int64_t length = across_.length(columns.last - columns.first);
+    const bool is_contiguous =
+        across_.is_stretch && pixel_step_ == sizes_.channels && sizes_.groups == 1;
+    for (int64_t i = 0; i < down_.length(rows.last - rows.first); ++i) {
+      const int64_t y = down_.source(rows.first, i);
+      T* const to = copy + i * row_step_;
+      if (y < 0 || y >= down_.slide.size) {
+        std::fill_n(to, length * pixel_step_, T{0});
+        continue;
+      }
+      for (int64_t j = 0; j < length;) {
+        const int64_t x = across_.source(columns.first, j);
+        if (x < 0 || x >= width) {
+          std::fill_n(to + j++ * pixel_step_, sizes_.group_channels, T{0});
+          continue;
+        }
+        const int64_t run = is_contiguous ? std::min(length - j, width - x) : 1;
+        std::copy_n(image + (y * width + x) * sizes_.channels, run * sizes_.group_channels,
+                    to + j * pixel_step_);
+        j += run;
+      }
+    }
+  }
+
+  const Device& device_;
+  const Sizes& sizes_;
+  int64_t most_pixels_;
+  CopiedAxis across_, down_;
+  int64_t images_;  // In a whole tile.
+  int64_t pixel_step_, row_step_, image_step_;
+  Tensor tap_offsets_;
 };
 
-// Where there are enough tasks for the threads, each does its products alone.
-Device device_for_task(const Device& device, int64_t tasks) {
-  return tasks >= 8 ? Access::without_threads(device) : device;
+template <class T>
+void convolve_tiles(const Device& device, const Slides& slides, const Tensor& images,
+                    const Tensor& filters, const Epilogue& epilogue, Tensor& result) {
+  const Sizes sizes(slides, images.shape(), filters.shape());
+  const Tiling<T> tiling(device, slides, sizes);
+  for (int64_t group = 0; group < sizes.groups; ++group) {
+    const int64_t first_output = group * sizes.group_outputs;
+    const MatrixView<T> weights = {filters.data<T>() + first_output, sizes.outputs};
+    const Tensor packed = pack_panels(device, weights, sizes.depth, sizes.group_outputs);
+    const auto multiply = [&](const Tile<T>& tile) {
+      gemm<T>(
+          device_for_task(device, tiling.count()),
+          {.rows = tile.rows,
+           .depth = sizes.depth,
+           .columns = sizes.group_outputs,
+           .a = {tile.pixels},
+           .b = weights,
+           .packed_b = packed.data<T>(),
+           .addend = epilogue.bias.has_value() ? epilogue.bias.data<T>() + first_output : nullptr,
+           .out = result.mutable_data<T>() + tile.first_row * sizes.outputs + first_output,
+           .out_stride = sizes.outputs,
+           .a_offsets = {tile.patch_offsets, tile.tap_offsets},
+           .activation = epilogue.activation});
+    };
+    device.parallel_for(tiling.count(), tiling.cost_of_tile(), [&](int64_t first, int64_t last) {
+      tiling.visit(images, group, {first, last}, multiply);
+    });
+  }
 }
 
+// The tiles are shared among a few sums, which are then added up in order.
 template <class T>
-void convolve_group(const Device& device, const Patches& patches, int64_t group,
-                    const Tensor& images, const Tensor& filters, Tensor& result) {
-  const int64_t first_output = group * patches.group_outputs;
-  const MatrixView<T> weights = {filters.data<T>() + first_output, patches.outputs};
-  const Tensor packed = pack_panels(device, weights, patches.depth, patches.group_outputs);
-  const int64_t tiles = (patches.rows + patches.rows_in_tile - 1) / patches.rows_in_tile;
-  const int64_t cost = patches.rows_in_tile * (patches.depth + patches.group_outputs);
-  device.parallel_for(tiles, cost, [&](int64_t first_tile, int64_t last_tile) {
-    Tensor tile;
-    for (int64_t t = first_tile; t < last_tile; ++t) {
-      const int64_t first = t * patches.rows_in_tile;
-      const int64_t count = std::min(patches.rows_in_tile, patches.rows - first);
-      gemm<T>(device_for_task(device, tiles),
-              {.rows = count,
-               .depth = patches.depth,
-               .columns = patches.group_outputs,
-               .a = patches.read<T>(device, images, group, first, count, tile),
-               .b = weights,
-               .packed_b = packed.data<T>(),
-               .out = result.mutable_data<T>() + first * patches.outputs + first_output,
-               .out_stride = patches.outputs});
+Tensor sum_over_tiles(const Device& device, const Slides& slides, const Tensor& images,
+                      const Shape& shape, const Tensor& grad) {
+  const Sizes sizes(slides, images.shape(), shape);
+  const Tiling<T> tiling(device, slides, sizes);
+  const int64_t size = shape.num_elements();
+  // The sums take at most half the room of the gradient. A single one is shared out by `gemm`.
+  const int64_t room = std::max<int64_t>(grad.size() / 2 / size, 1);
+  const int64_t parts = std::bit_floor<uint64_t>(std::min({tiling.count(), room, int64_t{16}}));
+  Tensor sums = device.allocate(dtype_of<T>, {parts, size});
+  const auto sum_part = [&](int64_t part, int64_t group) {
+    const int64_t first_output = group * sizes.group_outputs;
+    T* const sum = sums.mutable_data<T>() + part * size + first_output;
+    const Range tiles = {tiling.count() * part / parts, tiling.count() * (part + 1) / parts};
+    const T* addend = nullptr;
+    tiling.visit(images, group, tiles, [&](const Tile<T>& tile) {
+      gemm<T>(device_for_task(device, parts),
+              {.rows = sizes.depth,
+               .depth = tile.rows,
+               .columns = sizes.group_outputs,
+               .a = {tile.pixels},
+               .b = {grad.data<T>() + tile.first_row * sizes.outputs + first_output, sizes.outputs},
+               .addend = std::exchange(addend, sum),
+               .addend_stride = sizes.outputs,
+               .out = sum,
+               .out_stride = sizes.outputs,
+               .a_offsets = {tile.tap_offsets, tile.patch_offsets}});
+    });
+  };
+  const int64_t cost = tiling.count() / parts * tiling.cost_of_tile();
+  device.parallel_for(parts, cost, [&](int64_t first, int64_t last) {
+    for (int64_t part = first; part < last; ++part) {
+      for (int64_t group = 0; group < sizes.groups; ++group) sum_part(part, group);
+    }
+  });
+  return reduce(device, std::move(sums), AxisSet(1), Reduction::sum).reshaped(shape);
+}
+
+// With strides of 1, the gradient of the images is a convolution too: of the result's gradient,
+// with the filters turned around and their two kinds of channel swapped.
+Tensor convolve_back(const Device& device, Slides slides, const Sizes& sizes, const Tensor& filters,
+                     const Tensor& grad) {
+  for (Slide& slide : slides) {
+    std::swap(slide.size, slide.count);
+    slide.before = (slide.window - 1) * slide.dilation - slide.before;
+  }
+  const int64_t taps = slides[0].window * slides[1].window;
+  const int64_t tap_size = sizes.group_channels * sizes.outputs;
+  const Layout turned = {(taps - 1) * tap_size, {-tap_size, 1, sizes.group_outputs, sizes.outputs}};
+  const Tensor turned_filters =
+      read_strided(device, filters, turned,
+                   {taps, sizes.group_outputs, sizes.groups, sizes.group_channels})
+          .reshaped({slides[0].window, slides[1].window, sizes.group_outputs, sizes.channels});
+  return convolve(device, slides, grad, turned_filters);
+}
+
+// Adds the gradients of `count` patches, from row `first` of the product on, to their pixels'.
+template <class T>
+void add_patches(const Slides& slides, const Sizes& sizes, int64_t first, int64_t count,
+                 const T* patches, T* images) {
+  vectorised([=, down = slides[0], across = slides[1]] {
+    const T* from = patches;
+    for (int64_t row = first; row < first + count; ++row) {
+      const int64_t image = row / sizes.rows_in_image;
+      const int64_t top = row % sizes.rows_in_image / across.count * down.stride - down.before;
+      const int64_t left = row % across.count * across.stride - across.before;
+      for (int64_t i = 0; i < down.window; ++i) {
+        for (int64_t j = 0; j < across.window; ++j, from += sizes.group_channels) {
+          const int64_t y = top + i * down.dilation;
+          const int64_t x = left + j * across.dilation;
+          if (y < 0 || y >= down.size || x < 0 || x >= across.size) continue;
+          T* const to = images + ((image * down.size + y) * across.size + x) * sizes.channels;
+          for (int64_t c = 0; c < sizes.group_channels; ++c) to[c] += from[c];
+        }
+      }
     }
   });
 }
 
 // Patches overlap, so each image is one thread's.
 template <class T>
-void convolve_group_to_images(const Device& device, const Patches& patches, int64_t group,
-                              const Tensor& filters, const Tensor& grad, Tensor& result) {
-  const int64_t first_output = group * patches.group_outputs;
-  const MatrixView<T> transposed = {filters.data<T>() + first_output, 1, patches.outputs};
-  const Tensor packed = pack_panels(device, transposed, patches.group_outputs, patches.depth);
-  const int64_t cost = patches.rows_in_image * patches.outputs;
-  device.parallel_for(result.dim(0), cost, [&](int64_t first_image, int64_t last_image) {
-    Tensor tile = device.allocate(grad.dtype(), {patches.rows_in_tile, patches.depth});
-    const T* from = tile.data<T>();
-    T* to = result.mutable_data<T>();
-    const int64_t last = last_image * patches.rows_in_image;
-    for (int64_t first = first_image * patches.rows_in_image; first < last;
-         first += patches.rows_in_tile) {
+void spread_patches(const Device& device, const Slides& slides, const Sizes& sizes, int64_t group,
+                    const Tensor& filters, const Tensor& grad, Tensor& result) {
+  const int64_t first_output = group * sizes.group_outputs;
+  const MatrixView<T> transposed = {filters.data<T>() + first_output, 1, sizes.outputs};
+  const Tensor packed = pack_panels(device, transposed, sizes.group_outputs, sizes.depth);
+  const int64_t cost = sizes.rows_in_image * sizes.outputs;
+  device.parallel_for(sizes.batch, cost, [&](int64_t first_image, int64_t last_image) {
+    const Range rows = {first_image * sizes.rows_in_image, last_image * sizes.rows_in_image};
+    Tensor patches = device.allocate(
+        grad.dtype(), {std::min(kFewestPixels, rows.last - rows.first), sizes.depth});
+    for (int64_t first = rows.first; first < rows.last; first += kFewestPixels) {
       device.stop_if_interrupted();
-      const int64_t count = std::min(patches.rows_in_tile, last - first);
-      gemm<T>(device_for_task(device, result.dim(0)),
+      const int64_t count = std::min(kFewestPixels, rows.last - first);
+      gemm<T>(device_for_task(device, sizes.batch),
               {.rows = count,
-               .depth = patches.group_outputs,
-               .columns = patches.depth,
-               .a = {grad.data<T>() + first * patches.outputs + first_output, patches.outputs},
+               .depth = sizes.group_outputs,
+               .columns = sizes.depth,
+               .a = {grad.data<T>() + first * sizes.outputs + first_output, sizes.outputs},
                .b = transposed,
                .packed_b = packed.data<T>(),
-               .out = tile.mutable_data<T>(),
-               .out_stride = patches.depth});
-      patches.for_each_tap(group, first, count, [&](int64_t in_tile, int64_t in_images) {
-        if (in_images < 0) return;
-        for (int64_t c = 0; c < patches.group_channels; ++c) to[in_images + c] += from[in_tile + c];
-      });
+               .out = patches.mutable_data<T>(),
+               .out_stride = sizes.depth});
+      add_patches(slides, sizes, first, count, patches.data<T>(),
+                  result.mutable_data<T>() + group * sizes.group_channels);
     }
   });
-}
-
-template <class T>
-void convolve_group_to_filters(const Device& device, const Patches& patches, int64_t group,
-                               const Tensor& images, const Tensor& grad, Tensor& result) {
-  const int64_t first_output = group * patches.group_outputs;
-  T* sum = result.mutable_data<T>() + first_output;
-  Tensor tile;
-  for (int64_t first = 0; first < patches.rows; first += patches.rows_in_tile) {
-    device.stop_if_interrupted();
-    const int64_t count = std::min(patches.rows_in_tile, patches.rows - first);
-    const MatrixView<T> rows = patches.read<T>(device, images, group, first, count, tile);
-    gemm<T>(device,
-            {.rows = patches.depth,
-             .depth = count,
-             .columns = patches.group_outputs,
-             .a = {rows.data, 1, rows.row_stride},
-             .b = {grad.data<T>() + first * patches.outputs + first_output, patches.outputs},
-             .addend = sum,
-             .addend_stride = patches.outputs,
-             .out = sum,
-             .out_stride = patches.outputs});
-  }
 }
 
 }  // namespace
 
 Tensor convolve(const Device& device, const Slides& slides, const Tensor& images,
-                const Tensor& filters) {
-  const Shape shape = {images.dim(0), slides[0].count, slides[1].count, filters.dim(3)};
-  if (images.size() == 0 || shape.num_elements() == 0) return device.zeros(images.dtype(), shape);
-  Tensor result = device.allocate(images.dtype(), shape);
-  const Patches patches(slides, images.shape(), filters.shape());
-  for (int64_t group = 0; group < patches.groups; ++group) {
-    dispatch_float(images.dtype(), [&]<class T>() {
-      convolve_group<T>(device, patches, group, images, filters, result);
-    });
-  }
+                const Tensor& filters, const Epilogue& epilogue) {
+  Tensor result = device.allocate(
+      images.dtype(), {images.dim(0), slides[0].count, slides[1].count, filters.dim(3)});
+  if (result.size() == 0) return result;
+  dispatch_float(images.dtype(), [&]<class T>() {
+    convolve_tiles<T>(device, slides, images, filters, epilogue, result);
+  });
   return result;
 }
 
 Tensor convolve_to_images(const Device& device, const Slides& slides, const Shape& shape,
                           const Tensor& filters, const Tensor& grad) {
+  if (shape.num_elements() == 0 || grad.size() == 0) return device.zeros(grad.dtype(), shape);
+  const Sizes sizes(slides, shape, filters.shape());
+  // Few channels would leave the registers of a convolution part empty, and it would multiply
+  // mostly padding if the result is much smaller than the images.
+  if (slides[0].stride == 1 && slides[1].stride == 1 && sizes.group_channels >= 16 &&
+      4 * slides[0].size * slides[1].size <= 5 * sizes.rows_in_image) {
+    return convolve_back(device, slides, sizes, filters, grad);
+  }
   Tensor result = device.zeros(grad.dtype(), shape);
-  if (result.size() == 0 || grad.size() == 0) return result;
-  const Patches patches(slides, shape, filters.shape());
-  for (int64_t group = 0; group < patches.groups; ++group) {
+  for (int64_t group = 0; group < sizes.groups; ++group) {
     dispatch_float(grad.dtype(), [&]<class T>() {
-      convolve_group_to_images<T>(device, patches, group, filters, grad, result);
+      spread_patches<T>(device, slides, sizes, group, filters, grad, result);
     });
   }
   return result;
@@ -197,15 +355,10 @@ Tensor convolve_to_images(const Device& device, const Slides& slides, const Shap
 
 Tensor convolve_to_filters(const Device& device, const Slides& slides, const Tensor& images,
                            const Shape& shape, const Tensor& grad) {
-  Tensor result = device.zeros(grad.dtype(), shape);
-  if (images.size() == 0 || grad.size() == 0) return result;
-  const Patches patches(slides, images.shape(), shape);
-  for (int64_t group = 0; group < patches.groups; ++group) {
-    dispatch_float(grad.dtype(), [&]<class T>() {
-      convolve_group_to_filters<T>(device, patches, group, images, grad, result);
-    });
-  }
-  return result;
+  if (images.size() == 0 || grad.size() == 0) return device.zeros(grad.dtype(), shape);
+  return dispatch_float(grad.dtype(), [&]<class T>() {
+    return sum_over_tiles<T>(device, slides, images, shape, grad);
+  });
 }
 
 }  // namespace runnel::kernels

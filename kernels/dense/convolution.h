@@ -5,6 +5,7 @@
 #include <array>
 
 #include "runnel/core/device.h"
+#include "runnel/kernels/dense/row_function.h"
 
 namespace runnel::kernels {
 
@@ -21,10 +22,16 @@ struct Slide {
 /// Down the height, and across the width.
 using Slides = std::array<Slide, 2>;
 
+/// What a convolution does to each tile of its result, while that is in the cache.
+struct Epilogue {
+  Tensor bias;                       // None, or a number to add for each output channel.
+  RowFunction activation = nullptr;  // May be null.
+};
+
 /// If the filters have fewer input channels than the images, each group of that many has its own
 /// share of the output channels.
 Tensor convolve(const Device& device, const Slides& slides, const Tensor& images,
-                const Tensor& filters);
+                const Tensor& filters, const Epilogue& epilogue = {});
 /// The gradients of `convolve` by its two operands, which have the shape `shape`.
 Tensor convolve_to_images(const Device& device, const Slides& slides, const Shape& shape,
                           const Tensor& filters, const Tensor& grad);

@@ -1,5 +1,6 @@
 #include "runnel/kernels/dense/matmul.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gemm.h"
@@ -55,10 +56,12 @@ void multiply_integers(const Device& device, const Gemm<T>& product) {
           for (int64_t j = 0; j < product.columns; ++j) {
             out[j] = product.addend != nullptr ? product.addend[i * product.addend_stride + j] : 0;
           }
-          for (int64_t k = 0; k < product.depth; ++k) {
-            const Wrapping left = at(product.a, i, k);
-            for (int64_t j = 0; j < product.columns; ++j) out[j] += left * at(product.b, k, j);
-          }
+          vectorised([=] {
+            for (int64_t k = 0; k < product.depth; ++k) {
+              const Wrapping left = at(product.a, i, k);
+              for (int64_t j = 0; j < product.columns; ++j) out[j] += left * at(product.b, k, j);
+            }
+          });
         }
       });
 }
@@ -75,7 +78,7 @@ void multiply_matrices(const Device& device, const Gemm<T>& product) {
 /// out = addend + a * b, where nothing is empty. `addend` may be null, or `out` itself.
 template <class T>
 void multiply(const Device& device, const Tensor& a, const Tensor& b, Transposes transposes,
-              const Tensor& packed_b, const Tensor* addend, Tensor& out) {
+              const Tensor& packed_b, const Tensor* addend, RowFunction activation, Tensor& out) {
   const Sizes left(a.shape(), transposes.a);
   Gemm<T> product;
   product.rows = left.rows;
@@ -84,6 +87,7 @@ void multiply(const Device& device, const Tensor& a, const Tensor& b, Transposes
   product.a = view_of<T>(a, transposes.a);
   product.b = view_of<T>(b, transposes.b);
   product.out = out.mutable_data<T>();
+  product.activation = activation;
   if (packed_b.size() > 0) product.packed_b = packed_b.data<T>();
   if (addend != nullptr) {
     product.addend = addend->data<T>();
@@ -98,14 +102,20 @@ void multiply(const Device& device, const Tensor& a, const Tensor& b, Transposes
     return multiply_matrices(device, product);
   }
   const int64_t cost = (product.rows / 8 + 1) * b_size;
+  // With enough matrices for the threads, each is one thread's.
+  const Device inner = batch >= 8 ? internal::Access::without_threads(device) : device;
+  const auto index_in = [&](const Tensor& operand, int64_t size, int64_t i) {
+    return operand.size() == batch * size ? i : broadcast_index(operand.shape(), out.shape(), i);
+  };
+  const int64_t a_size = product.rows * product.depth;
   device.parallel_for(batch, cost, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
       Gemm<T> one = product;
-      one.a.data += broadcast_index(a.shape(), out.shape(), i) * one.rows * one.depth;
-      one.b.data += broadcast_index(b.shape(), out.shape(), i) * b_size;
+      one.a.data += index_in(a, a_size, i) * a_size;
+      one.b.data += index_in(b, b_size, i) * b_size;
       one.out += i * one.rows * one.columns;
       if (one.addend != nullptr) one.addend += i * one.rows * one.addend_stride;
-      multiply_matrices(device, one);
+      multiply_matrices(inner, one);
     }
   });
 }
@@ -145,12 +155,13 @@ Tensor pack_right_operand(const Device& device, const Tensor& b, bool transpose_
 }
 
 Tensor matmul(const Device& device, const Tensor& a, const Tensor& b, Transposes transposes,
-              const Tensor& packed_b) {
+              const Tensor& packed_b, RowFunction activation) {
   const Shape shape = checked_shape(a, b, transposes);
   if (a.size() == 0 || b.size() == 0) return device.zeros(a.dtype(), shape);
   Tensor out = device.allocate(a.dtype(), shape);
-  dispatch_number(
-      a.dtype(), [&]<class T>() { multiply<T>(device, a, b, transposes, packed_b, nullptr, out); });
+  dispatch_number(a.dtype(), [&]<class T>() {
+    multiply<T>(device, a, b, transposes, packed_b, nullptr, activation, out);
+  });
   return out;
 }
 
@@ -159,7 +170,7 @@ bool can_add_matmul(const Shape& sum, const Shape& product) {
 }
 
 Tensor add_matmul(const Device& device, Tensor sum, const Tensor& a, const Tensor& b,
-                  Transposes transposes, const Tensor& packed_b) {
+                  Transposes transposes, const Tensor& packed_b, RowFunction activation) {
   const Shape shape = checked_shape(a, b, transposes);
   require_same(sum.dtype(), a.dtype());
   if (!can_add_matmul(sum.shape(), shape)) {
@@ -167,8 +178,9 @@ Tensor add_matmul(const Device& device, Tensor sum, const Tensor& a, const Tenso
   }
   if (a.size() == 0 || b.size() == 0) return broadcast_to(device, std::move(sum), shape);
   const auto add_into = [&](Tensor& out) {
-    dispatch_number(a.dtype(),
-                    [&]<class T>() { multiply<T>(device, a, b, transposes, packed_b, &sum, out); });
+    dispatch_number(a.dtype(), [&]<class T>() {
+      multiply<T>(device, a, b, transposes, packed_b, &sum, activation, out);
+    });
   };
   if (sum.rank() > 1 && sum.is_sole_owner()) {
     add_into(sum);

@@ -4,11 +4,32 @@
 #include "runnel/core/dispatch.h"
 #include "runnel/kernels/dense/combine.h"
 #include "runnel/kernels/dense/convolution.h"
+#include "runnel/kernels/levels.h"
 
 namespace runnel::kernels {
 namespace {
 
-// The part of a window that lies in its image. Offsets are those of a pixel's first channel.
+// The elements that are visited between two checks for an interruption.
+constexpr int64_t kMostCost = 1 << 20;
+
+// A loop that becomes a few instructions on whole registers.
+template <int kCount, class Visit>
+void for_channels(Visit visit) {
+#if !defined(__clang__)
+  // GCC would not vectorise the conditions in a loop that it had unrolled.
+#pragma GCC ivdep
+#pragma GCC unroll 1
+#endif
+  for (int c = 0; c < kCount; ++c) visit(c);
+}
+
+template <class T>
+bool is_maximum(T value, T best) {
+  return (value == best) | std::isnan(value);
+}
+
+// The part of a window that lies in its image. Offsets are those of the first channel that is being
+// visited.
 struct Window {
   int64_t pixels() const { return height * width; }
 
@@ -19,48 +40,74 @@ struct Window {
     }
   }
 
-  // The offset of the first maximum in a channel, or of a NaN.
-  template <class T>
-  int64_t first_maximum(const T* images, int64_t channel) const {
-    int64_t best = corner + channel;
+  // Writes the maxima of some channels to `best`. NaN is the largest number.
+  template <int kCount, class T>
+  void find_maxima(const T* images, T* best) const {
+    for_channels<kCount>([&](int c) { best[c] = images[corner + c]; });
     for_each_pixel([&](int64_t pixel) {
-      const T value = images[pixel + channel];
-      if (value > images[best] || std::isnan(value)) best = pixel + channel;
+      for_channels<kCount>([&](int c) { best[c] = kLarger(best[c], images[pixel + c]); });
     });
-    return best;
   }
 
   int64_t pooled;  // The offset of its result.
   int64_t corner, height, width, row_stride, channels;
 };
 
-// Windows overlap, so each image is one thread's.
-void for_each_window(const Device& device, const Slides& slides, const Shape& pooled,
-                     absl::FunctionRef<void(const Window&)> visit) {
+enum class Writes { pooled, images };
+
+// Calls `visit<kCount>(window)` for runs of channels, which cover every window. Where `visit` adds
+// to the images, rows of windows that overlap are one thread's.
+template <class Visit>
+void for_each_window(const Device& device, const Slides& slides, const Shape& pooled, Writes writes,
+                     Visit visit) {
   if (pooled.num_elements() == 0) return;
-  const Slide& down = slides[0];
-  const Slide& across = slides[1];
+  const Slide down = slides[0];
+  const Slide across = slides[1];
   const int64_t channels = pooled[3];
-  const auto inside = [](const Slide& slide, int64_t position) {
-    const int64_t start = position * slide.stride - slide.before;
-    return std::pair(std::max<int64_t>(start, 0), std::min(start + slide.window, slide.size));
-  };
-  device.parallel_for(
-      pooled[0], down.size * across.size * channels, [&](int64_t first, int64_t last) {
-        for (int64_t row = first * down.count; row < last * down.count; ++row) {
-          const auto [top, bottom] = inside(down, row % down.count);
-          for (int64_t column = 0; column < across.count; ++column) {
-            device.stop_if_interrupted();
-            const auto [left, right] = inside(across, column);
-            visit({.pooled = (row * across.count + column) * channels,
-                   .corner = ((row / down.count * down.size + top) * across.size + left) * channels,
-                   .height = bottom - top,
-                   .width = right - left,
-                   .row_stride = across.size * channels,
-                   .channels = channels});
-          }
+  const auto visit_columns = [=](int64_t row, int64_t first, int64_t last) {
+    const auto inside = [](const Slide& slide, int64_t position) {
+      const int64_t start = position * slide.stride - slide.before;
+      return std::pair(std::max<int64_t>(start, 0), std::min(start + slide.window, slide.size));
+    };
+    const auto [top, bottom] = inside(down, row % down.count);
+    const int64_t first_pixel = (row / down.count * down.size + top) * across.size;
+    for (int64_t column = first; column < last; ++column) {
+      const auto [left, right] = inside(across, column);
+      Window window = {.pooled = (row * across.count + column) * channels,
+                       .corner = (first_pixel + left) * channels,
+                       .height = bottom - top,
+                       .width = right - left,
+                       .row_stride = across.size * channels,
+                       .channels = channels};
+      int64_t remaining = channels;
+      const auto visit_runs = [&]<int kCount>() {
+        for (; remaining >= kCount; remaining -= kCount) {
+          visit.template operator()<kCount>(window);
+          window.pooled += kCount;
+          window.corner += kCount;
         }
-      });
+      };
+      visit_runs.template operator()<32>();
+      visit_runs.template operator()<8>();
+      visit_runs.template operator()<1>();
+    }
+  };
+
+  const int64_t cost_of_window =
+      std::min(std::min(down.window, down.size) * std::min(across.window, across.size) * channels,
+               kMostCost);
+  const int64_t columns_at_once = kMostCost / cost_of_window;
+  const int64_t band = writes == Writes::images && down.window > down.stride ? down.count : 1;
+  const int64_t cost = std::min(band * across.count, kMostCost) * cost_of_window;
+  device.parallel_for(pooled[0] * down.count / band, cost, [&](int64_t first, int64_t last) {
+    for (int64_t row = first * band; row < last * band; ++row) {
+      for (int64_t column = 0; column < across.count; column += columns_at_once) {
+        device.stop_if_interrupted();
+        const int64_t end = std::min(column + columns_at_once, across.count);
+        vectorised([=] { visit_columns(row, column, end); });
+      }
+    }
+  });
 }
 
 Shape pooled_shape(const Slides& slides, const Tensor& images) {
@@ -70,16 +117,20 @@ Shape pooled_shape(const Slides& slides, const Tensor& images) {
 }  // namespace
 
 Tensor avg_pool(const Device& device, const Slides& slides, const Tensor& images) {
-  Tensor result = device.zeros(images.dtype(), pooled_shape(slides, images));
+  Tensor result = device.allocate(images.dtype(), pooled_shape(slides, images));
   dispatch_float(images.dtype(), [&]<class T>() {
     const T* in = images.data<T>();
-    for_each_window(device, slides, result.shape(), [&](Window window) {
-      T* out = result.mutable_data<T>() + window.pooled;
-      window.for_each_pixel([&](int64_t pixel) {
-        for (int64_t c = 0; c < window.channels; ++c) out[c] += in[pixel + c];
-      });
-      for (int64_t c = 0; c < window.channels; ++c) out[c] /= static_cast<T>(window.pixels());
-    });
+    T* out = result.mutable_data<T>();
+    for_each_window(
+        device, slides, result.shape(), Writes::pooled, [=]<int kCount>(const Window& window) {
+          // A window may be a whole image, over which a sum of floats would drift.
+          double sums[kCount] = {};
+          window.for_each_pixel([&](int64_t pixel) {
+            for_channels<kCount>([&](int c) { sums[c] += in[pixel + c]; });
+          });
+          const auto pixels = static_cast<double>(window.pixels());
+          for_channels<kCount>([&](int c) { out[window.pooled + c] = sums[c] / pixels; });
+        });
   });
   return result;
 }
@@ -88,14 +139,15 @@ Tensor avg_unpool(const Device& device, const Slides& slides, const Tensor& grad
   Tensor result =
       device.zeros(grad.dtype(), {grad.dim(0), slides[0].size, slides[1].size, grad.dim(3)});
   dispatch_float(grad.dtype(), [&]<class T>() {
+    const T* in = grad.data<T>();
     T* out = result.mutable_data<T>();
-    for_each_window(device, slides, grad.shape(), [&](Window window) {
-      const T* in = grad.data<T>() + window.pooled;
-      const T share = 1 / static_cast<T>(window.pixels());
-      window.for_each_pixel([&](int64_t pixel) {
-        for (int64_t c = 0; c < window.channels; ++c) out[pixel + c] += in[c] * share;
-      });
-    });
+    for_each_window(
+        device, slides, grad.shape(), Writes::images, [=]<int kCount>(const Window& window) {
+          const T share = 1 / static_cast<T>(window.pixels());
+          window.for_each_pixel([&](int64_t pixel) {
+            for_channels<kCount>([&](int c) { out[pixel + c] += in[window.pooled + c] * share; });
+          });
+        });
   });
   return result;
 }
@@ -104,13 +156,13 @@ Tensor max_pool(const Device& device, const Slides& slides, const Tensor& images
   Tensor result = device.allocate(images.dtype(), pooled_shape(slides, images));
   dispatch_float(images.dtype(), [&]<class T>() {
     const T* in = images.data<T>();
-    for_each_window(device, slides, result.shape(), [&](Window window) {
-      T* out = result.mutable_data<T>() + window.pooled;
-      std::copy_n(in + window.corner, window.channels, out);
-      window.for_each_pixel([&](int64_t pixel) {
-        for (int64_t c = 0; c < window.channels; ++c) out[c] = kLarger(out[c], in[pixel + c]);
-      });
-    });
+    T* out = result.mutable_data<T>();
+    for_each_window(device, slides, result.shape(), Writes::pooled,
+                    [=]<int kCount>(const Window& window) {
+                      T best[kCount];
+                      window.find_maxima<kCount>(in, best);
+                      std::copy_n(best, kCount, out + window.pooled);
+                    });
   });
   return result;
 }
@@ -119,12 +171,22 @@ Tensor pick_at_maxima(const Device& device, const Slides& slides, const Tensor& 
                       const Tensor& values) {
   Tensor result = device.allocate(images.dtype(), pooled_shape(slides, images));
   dispatch_float(images.dtype(), [&]<class T>() {
-    for_each_window(device, slides, result.shape(), [&](Window window) {
-      for (int64_t c = 0; c < window.channels; ++c) {
-        result.mutable_data<T>()[window.pooled + c] =
-            values.data<T>()[window.first_maximum(images.data<T>(), c)];
-      }
-    });
+    const T* in = images.data<T>();
+    const T* choices = values.data<T>();
+    T* out = result.mutable_data<T>();
+    for_each_window(device, slides, result.shape(), Writes::pooled,
+                    [=]<int kCount>(const Window& window) {
+                      T best[kCount];
+                      window.find_maxima<kCount>(in, best);
+                      bool is_found[kCount] = {};
+                      window.for_each_pixel([&](int64_t pixel) {
+                        for_channels<kCount>([&](int c) {
+                          if (is_found[c] || !is_maximum(in[pixel + c], best[c])) return;
+                          out[window.pooled + c] = choices[pixel + c];
+                          is_found[c] = true;
+                        });
+                      });
+                    });
   });
   return result;
 }
@@ -133,12 +195,24 @@ Tensor add_at_maxima(const Device& device, const Slides& slides, const Tensor& i
                      const Tensor& grad) {
   Tensor result = device.zeros(images.dtype(), images.shape());
   dispatch_float(images.dtype(), [&]<class T>() {
-    for_each_window(device, slides, grad.shape(), [&](Window window) {
-      for (int64_t c = 0; c < window.channels; ++c) {
-        result.mutable_data<T>()[window.first_maximum(images.data<T>(), c)] +=
-            grad.data<T>()[window.pooled + c];
-      }
-    });
+    const T* in = images.data<T>();
+    const T* terms = grad.data<T>();
+    T* out = result.mutable_data<T>();
+    for_each_window(device, slides, grad.shape(), Writes::images,
+                    [=]<int kCount>(const Window& window) {
+                      T best[kCount];
+                      window.find_maxima<kCount>(in, best);
+                      T unspent[kCount];
+                      std::copy_n(terms + window.pooled, kCount, unspent);
+                      window.for_each_pixel([&](int64_t pixel) {
+                        for_channels<kCount>([&](int c) {
+                          const bool takes = is_maximum(in[pixel + c], best[c]);
+                          const T term = unspent[c];
+                          out[pixel + c] += takes ? term : 0;
+                          unspent[c] = takes ? 0 : term;
+                        });
+                      });
+                    });
   });
   return result;
 }

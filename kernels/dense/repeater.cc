@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runnel/kernels/levels.h"
+
 namespace runnel::kernels {
 namespace {
 
@@ -10,7 +12,9 @@ template <class Bits>
 void fill_bits(const std::byte* from, std::byte* to, int64_t count) {
   Bits bits;
   std::memcpy(&bits, from, sizeof(Bits));
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(Bits), &bits, sizeof(Bits));
+  vectorised([=] {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(Bits), &bits, sizeof(Bits));
+  });
 }
 
 }  // namespace

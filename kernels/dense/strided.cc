@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runnel/core/dispatch.h"
+#include "runnel/kernels/simd/transpose.h"
 
 namespace runnel::kernels {
 namespace {
@@ -30,6 +31,12 @@ void copy_rectangle(const std::byte* from_bytes, std::byte* to_bytes, Axis rows,
     }
     return;
   }
+  if constexpr (sizeof(T) == 4) {
+    if (columns.to == 1 && rows.from == 1 && std::min(rows.size, columns.size) >= 4) {
+      return simd_kernels<TransposeKernels>().of_4_bytes(from_bytes, columns.from, to_bytes,
+                                                         rows.to, rows.size, columns.size);
+    }
+  }
   for (int64_t first = 0; first < columns.size; first += kSide) {
     const int64_t last = std::min(first + kSide, columns.size);
     for (int64_t r = 0; r < rows.size; ++r) {
@@ -42,15 +49,17 @@ void copy_rectangle(const std::byte* from_bytes, std::byte* to_bytes, Axis rows,
 
 template <class T>
 void add_rectangle(const std::byte* from_bytes, std::byte* to_bytes, Axis rows, Axis columns) {
-  for (int64_t r = 0; r < rows.size; ++r) {
-    const T* from = reinterpret_cast<const T*>(from_bytes) + r * rows.from;
-    T* to = reinterpret_cast<T*>(to_bytes) + r * rows.to;
-    if (columns.from == 1 && columns.to == 1) {
-      for (int64_t c = 0; c < columns.size; ++c) to[c] += from[c];
-    } else {
-      for (int64_t c = 0; c < columns.size; ++c) to[c * columns.to] += from[c * columns.from];
+  vectorised([=] {
+    for (int64_t r = 0; r < rows.size; ++r) {
+      const T* from = reinterpret_cast<const T*>(from_bytes) + r * rows.from;
+      T* to = reinterpret_cast<T*>(to_bytes) + r * rows.to;
+      if (columns.from == 1 && columns.to == 1) {
+        for (int64_t c = 0; c < columns.size; ++c) to[c] += from[c];
+      } else {
+        for (int64_t c = 0; c < columns.size; ++c) to[c * columns.to] += from[c * columns.from];
+      }
     }
-  }
+  });
 }
 
 // As few axes as describe the same walk, innermost first. Those past `count` have size 1.

@@ -59,6 +59,7 @@ Panels<T> panels_at(const Gemm<T>& product, int64_t k, int64_t column, int64_t d
 template <class T>
 struct Strip {
   MatrixView<T> a;
+  Offsets a_offsets;
   Panels<T> b;
   int64_t depth;
   int64_t columns;
@@ -70,7 +71,7 @@ struct Strip {
 
 /// Fills whole packets from `column` on. The loops over the tile must unroll, or its sums would
 /// live in memory.
-template <class T, int kRows, int kPackets>
+template <class T, bool kHasOffsets, int kRows, int kPackets>
 [[gnu::noinline]] void multiply_tile(const Strip<T>& strip, int64_t column) {
   Packet<T> sums[kRows][kPackets];
 #pragma GCC unroll 32
@@ -78,20 +79,24 @@ template <class T, int kRows, int kPackets>
     sums[i / kPackets][i % kPackets] = simd::pset1<Packet<T>>(0);
   }
 
-  const T* a = strip.a.data;
+  const T* a[kRows];
+#pragma GCC unroll 32
+  for (int r = 0; r < kRows; ++r) {
+    a[r] = strip.a.data + (kHasOffsets ? strip.a_offsets.rows[r] : r * strip.a.row_stride);
+  }
   const T* b = strip.b.data + column / kPanelWidth<T> * strip.b.panel_stride;
 #pragma GCC unroll 2
-  for (int64_t k = strip.depth; k > 0; --k) {
+  for (int64_t k = 0; k < strip.depth; ++k) {
+    const int64_t step = kHasOffsets ? strip.a_offsets.columns[k] : k * strip.a.column_stride;
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kPackets; ++i) {
       // The shorter side is the inner one, as its operands must all stay in registers.
       const int r = kRows < kPackets ? i % kRows : i / kPackets;
       const int p = kRows < kPackets ? i / kRows : i % kPackets;
       const T* right = b + p / kPanelPackets * strip.b.panel_stride + p % kPanelPackets * kLanes<T>;
-      sums[r][p] = simd::pmadd(simd::pset1<Packet<T>>(a[r * strip.a.row_stride]),
-                               simd::ploadu<Packet<T>>(right), sums[r][p]);
+      sums[r][p] = simd::pmadd(simd::pset1<Packet<T>>(a[r][step]), simd::ploadu<Packet<T>>(right),
+                               sums[r][p]);
     }
-    a += strip.a.column_stride;
     b += strip.b.row_stride;
   }
 
@@ -131,16 +136,16 @@ template <class T>
 }
 
 /// The last tile of a strip, which starts at `column` and is at most `kPackets` wide.
-template <class T, int kRows, int kPackets>
+template <class T, bool kHasOffsets, int kRows, int kPackets>
 void multiply_last_tile(const Strip<T>& strip, int64_t column) {
   constexpr int kWidth = kPackets * kLanes<T>;
   const int64_t width = strip.columns - column;
   if constexpr (kPackets > 1) {
     if (width <= kWidth - kLanes<T>) {
-      return multiply_last_tile<T, kRows, kPackets - 1>(strip, column);
+      return multiply_last_tile<T, kHasOffsets, kRows, kPackets - 1>(strip, column);
     }
   }
-  if (width == kWidth) return multiply_tile<T, kRows, kPackets>(strip, column);
+  if (width == kWidth) return multiply_tile<T, kHasOffsets, kRows, kPackets>(strip, column);
 
   std::array<T, kRows * kWidth> padded;
   Strip<T> inner = strip;
@@ -148,30 +153,40 @@ void multiply_last_tile(const Strip<T>& strip, int64_t column) {
   inner.addend = nullptr;
   inner.out = padded.data();
   inner.out_stride = kWidth;
-  multiply_tile<T, kRows, kPackets>(inner, 0);
+  multiply_tile<T, kHasOffsets, kRows, kPackets>(inner, 0);
   copy_out(strip, padded.data(), kWidth, kRows, column);
 }
 
-template <class T, int kRows = kStripRows>
+template <class T, bool kHasOffsets, int kRows = kStripRows>
 void multiply_strip(const Strip<T>& strip, int64_t rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return multiply_strip<T, kRows - 1>(strip, rows);
+    if (rows < kRows) return multiply_strip<T, kHasOffsets, kRows - 1>(strip, rows);
   }
-  constexpr int kPackets = packets_of_tile(kRows);
+  constexpr int kPackets = kHasOffsets ? kPanelPackets : packets_of_tile(kRows);
   int64_t column = 0;
   for (; strip.columns - column > kPackets * kLanes<T>; column += kPackets * kLanes<T>) {
-    multiply_tile<T, kRows, kPackets>(strip, column);
+    multiply_tile<T, kHasOffsets, kRows, kPackets>(strip, column);
   }
-  multiply_last_tile<T, kRows, kPackets>(strip, column);
+  multiply_last_tile<T, kHasOffsets, kRows, kPackets>(strip, column);
+}
+
+template <class T>
+void activate(RowFunction activation, const Strip<T>& strip, int64_t rows) {
+  const bool is_contiguous = strip.columns == strip.out_stride;
+  for (int64_t r = 0; r < (is_contiguous ? 1 : rows); ++r) {
+    auto* const row = reinterpret_cast<std::byte*>(strip.out + r * strip.out_stride);
+    activation(&row, row, (is_contiguous ? rows : 1) * strip.columns);
+  }
 }
 
 template <class T>
 void multiply_block(const Gemm<T>& product, Range rows, Range columns) {
   const MatrixView<T> a = product.a;
+  const Offsets offsets = product.a_offsets;
   const int64_t width = columns.last - columns.first;
   // The steps of a transposed strip do not stay in the cache if they are far apart.
   const bool gathers = a.column_stride * sizeof(T) >= 2048 && width > 2 * kPanelWidth<T>;
-  std::array<T, kBlockDepth * kStripRows> gathered;
+  T gathered[kBlockDepth * kStripRows];
 
   for (int64_t k = 0; k < product.depth; k += kBlockDepth) {
     const T* addend = k == 0 ? product.addend : product.out;
@@ -181,23 +196,30 @@ void multiply_block(const Gemm<T>& product, Range rows, Range columns) {
     strip.columns = width;
     strip.addend_stride = k == 0 ? product.addend_stride : product.out_stride;
     strip.out_stride = product.out_stride;
+    const bool activates = product.activation != nullptr && k + strip.depth == product.depth;
     for (int64_t row = rows.first, count = 0; row < rows.last; row += count) {
       // The last two strips share their rows evenly, as a thin one is slow.
       const int64_t left = rows.last - row;
       count = left <= kStripRows ? left : std::min<int64_t>(kStripRows, (left + 1) / 2);
-      strip.a = a;
-      strip.a.data += row * a.row_stride + k * a.column_stride;
-      if (gathers && left >= kStripRows) {
-        for (int64_t i = 0; i < strip.depth; ++i) {
-          std::memcpy(&gathered[i * kStripRows], strip.a.data + i * a.column_stride,
-                      kStripRows * sizeof(T));
-        }
-        strip.a = {gathered.data(), 1, kStripRows};
-      }
       strip.addend =
           addend != nullptr ? addend + row * strip.addend_stride + columns.first : nullptr;
       strip.out = product.out + row * product.out_stride + columns.first;
-      multiply_strip(strip, count);
+      strip.a = a;
+      if (offsets.rows != nullptr) {
+        strip.a_offsets = {offsets.rows + row, offsets.columns + k};
+        multiply_strip<T, true>(strip, count);
+      } else {
+        strip.a.data += row * a.row_stride + k * a.column_stride;
+        if (gathers && left >= kStripRows) {
+          for (int64_t i = 0; i < strip.depth; ++i) {
+            std::memcpy(&gathered[i * kStripRows], strip.a.data + i * a.column_stride,
+                        kStripRows * sizeof(T));
+          }
+          strip.a = {gathered, 1, kStripRows};
+        }
+        multiply_strip<T, false>(strip, count);
+      }
+      if (activates) activate(product.activation, strip, count);
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "runnel/kernels/dense/row_function.h"
 #include "runnel/kernels/levels.h"
 
 namespace runnel::kernels {
@@ -22,6 +23,12 @@ struct MatrixView {
   int64_t column_stride = 1;
 };
 
+/// Element (i, j) of a matrix that has these is `data[rows[i] + columns[j]]`, whatever its strides.
+struct Offsets {
+  const int64_t* rows = nullptr;
+  const int64_t* columns = nullptr;
+};
+
 /// out = addend + a * b, where `a` is rows by depth and `b` is depth by columns. No size is 0.
 template <class T>
 struct Gemm {
@@ -35,6 +42,8 @@ struct Gemm {
   int64_t addend_stride = 0;    // Between rows, so 0 adds one row to all.
   T* out = nullptr;
   int64_t out_stride = 0;
+  Offsets a_offsets = {};            // May be null.
+  RowFunction activation = nullptr;  // If not null, it is applied to `out` while that is in cache.
 };
 
 struct Range {

@@ -3,9 +3,10 @@
 #include "runnel/kernels/dense/convolution.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/nn/convolution_op.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -277,6 +278,20 @@ Attr padding_attr(Padding padding) {
 }
 
 }  // namespace
+
+bool internal::is_convolution(const Node& node) { return node.op == &kConv; }
+
+Types internal::infer_convolution(const Node& node) {
+  return {{node.input(0).dtype, conv_rule(Settings(node), node).result}};
+}
+
+Kernel internal::bind_convolution(const Node& node, kernels::RowFunction activation) {
+  return [settings = Settings(node), activation](KernelContext& c) {
+    const kernels::Epilogue epilogue = {c.input_count() > 2 ? c.input(2) : Tensor(), activation};
+    c.output() = kernels::convolve(c.device(), conv_rule(settings, c).slides, c.input(0),
+                                   c.input(1), epilogue);
+  };
+}
 
 Value conv2d(const Operand& images, const Operand& filters, const ConvOptions& options) {
   return add_op(kConv, Operands{images, filters}.matched(),

@@ -69,7 +69,21 @@ TEST(MatMulKernel, MatchesThePlainProductAcrossBlocks) {
     check_size(float32, 200, 17, 270, transposes);
     check_size(float64, 20, 300, 131, transposes);
     check_size(float64, 1, 1, 1, transposes);
+    check_size(float32, 13, 300, 512, transposes);
+    check_size(float64, 3, 9001, 21, transposes);
   }
+}
+
+TEST(MatMulKernel, MatchesThePlainProductWhenDeepAndTall) {
+  check_size(float64, 1540, 4100, 1, {});
+}
+
+TEST(MatMulKernel, ALongSumDoesNotDrift) {
+  constexpr int64_t kDepth = 2'000'000;
+  Tensor a = Tensor::zeros(float32, {1, kDepth});
+  std::fill_n(a.mutable_data<float>(), kDepth, 1.1F);
+  const Tensor sum = kernels::matmul({}, a, a, {.b = true});
+  EXPECT_NEAR(sum.data<float>()[0] / (1.21 * kDepth), 1, 5e-6);
 }
 
 TEST(MatMulKernel, ARowHasTheSameBitsInAnyBatch) {
@@ -174,6 +188,26 @@ TEST(MatMul, Gradients) {
         gradients_match(product, {random_tensor(float64, a, 1), random_tensor(float64, b, 2)}));
     EXPECT_TRUE(gradients_match(product, {random_tensor(float64, Shape{2, 1} + a, 1),
                                           random_tensor(float64, Shape{2} + b, 2)}));
+    for (const Shape& shared : {Shape(), Shape{1, 1}}) {
+      EXPECT_TRUE(gradients_match(product, {random_tensor(float64, Shape{2} + a, 1),
+                                            random_tensor(float64, shared + b, 2)}));
+      EXPECT_TRUE(gradients_match(product, {random_tensor(float64, shared + a, 1),
+                                            random_tensor(float64, Shape{2} + b, 2)}));
+    }
+  }
+}
+
+TEST(MatMul, ADenseLayersGradientIsNotBuiltForEachItem) {
+  for (const Shape& shape : {Shape{256, 2, 64}, Shape{0, 2, 64}}) {
+    for (const Shape& known : {shape, Shape::of_rank(3), Shape::any()}) {
+      Inputs in;
+      const Value weights = in.add(Tensor::zeros(float32, {64, 128}));
+      const Value y = matmul(in.add(Tensor::zeros(float32, shape), known), weights);
+      const Value grad = gradients(y, weights)[0];
+      // One gradient for each item would take 8 MiB.
+      const Results results = Session(in.graph).run(grad, in.feeds, {.max_bytes = 2 << 20}).value();
+      EXPECT_EQ(results[0].tensor(), Tensor::zeros(float32, {64, 128}));
+    }
   }
 }
 

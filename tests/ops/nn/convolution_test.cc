@@ -47,6 +47,11 @@ TEST_F(Convolution, ItAndItsGradientsMatchPlainOnes) {
            {{1, 6, 6, 2}, {3, 2, 2, 2}, {.padding = Padding::same, .dilations = {2, 3}}},
            {{3, 20, 20, 5}, {1, 1, 5, 19}, {}},
            {{2, 5, 5, 2}, {1, 1, 2, 2}, {.strides = {2, 1}}},
+           {{2, 13, 11, 32}, {3, 3, 32, 17}, {.padding = Padding::same}},
+           {{7, 4, 5, 16}, {2, 4, 16, 3}, {.padding = Padding::same, .dilations = {3, 1}}},
+           {{1, 30, 24, 16}, {3, 2, 16, 2}, {}},
+           {{1, 9, 200, 2}, {2, 2, 2, 1}, {.padding = Padding::same, .dilations = {40, 150}}},
+           {{2, 14, 23, 3}, {2, 2, 3, 2}, {.strides = {5, 7}, .padding = Padding::same}},
            {{9, 1, 400, 20}, {1, 3, 20, 33}, {.padding = Padding::same}}}) {
     const Value images = in.add(doubles(c.images), c.images);
     const Value filters = in.add(doubles(c.filters, 2), c.filters);
@@ -64,13 +69,59 @@ TEST_F(Convolution, ItAndItsGradientsMatchPlainOnes) {
 }
 
 TEST_F(Convolution, GroupsAreSeparateConvolutions) {
-  const Value images = fed(random_tensor(float32, {2, 4, 4, 6}, 1));
-  for (const int window : {1, 2}) {
-    const Value filters = fed(random_tensor(float32, {window, window, 3, 4}, 2));
-    const std::vector<Value> x = split(images, 2, -1);
-    const std::vector<Value> w = split(filters, 2, -1);
-    const Value apart = concat({conv2d(x[0], w[0]), conv2d(x[1], w[1])}, -1);
-    EXPECT_TRUE(gives(conv2d(images, filters), value_of(apart)));
+  for (const int channels : {3, 16}) {
+    for (const int window : {1, 2}) {
+      const Value images = fed(random_tensor(float32, {2, 4, 4, 2 * channels}, 1));
+      const Value filters = fed(random_tensor(float32, {window, window, channels, 4}, 2));
+      const std::vector<Value> x = split(images, 2, -1);
+      const std::vector<Value> w = split(filters, 2, -1);
+      const ConvOptions same = {.padding = Padding::same};
+      const Value together = conv2d(images, filters, same);
+      const Value apart = concat({conv2d(x[0], w[0], same), conv2d(x[1], w[1], same)}, -1);
+      EXPECT_TRUE(gives(together, value_of(apart)));
+      for (const Value& by : {images, filters}) {
+        EXPECT_TRUE(gives(gradients(square(together), by)[0],
+                          value_of(gradients(square(apart), by)[0]), 1e-4));
+      }
+    }
+  }
+}
+
+TEST_F(Convolution, HugeDilationsTakeNoRoom) {
+  const ConvOptions options = {.padding = Padding::same, .dilations = {1 << 30, 1 << 30}};
+  const Value images = fed(doubles({1, 3, 3, 1}));
+  EXPECT_TRUE(gives(conv2d(images, graph.ones({3, 3, 1, 1}, float64), options), value_of(images)));
+}
+
+// `value_of` compares the fused layers with the ops one by one.
+TEST_F(Convolution, LayersAddAndActivateAsTheSeparateOpsDo) {
+  const auto known = [&](const Shape& shape) { return in.add(doubles(shape, 3), shape); };
+  const Value images = known({2, 5, 7, 40});
+  const Value bias = known({6});
+  const Value residual = known({2, 5, 7, 6});
+  const std::function<Value()> layers[] = {
+      [&] {
+        return conv2d(images, known({3, 3, 40, 6}), {.padding = Padding::same});
+      },
+      [&] {
+        return conv2d(images, known({1, 1, 20, 6}));
+      },
+      [&] {
+        return matmul(images, known({40, 6}));
+      },
+      [&] {
+        return matmul(images, doubles({6, 40}), {.transpose_b = true});
+      },
+      [&] {
+        return matmul(tile(images, {1, 1, 1, 110}), known({4400, 6}));
+      }};
+  for (const auto& layer : layers) {
+    const Value shared = layer();
+    for (const Value& y : {relu(layer() + bias), tanh(residual + layer()), elu(layer()) + bias,
+                           -(layer() + bias + bias), exp(sigmoid(layer())), relu(shared) + shared,
+                           layer() + known({1}), layer() + known({3, 1, 1, 1, 6})}) {
+      EXPECT_EQ(value_of(y).shape(), y.shape());
+    }
   }
 }
 
@@ -110,6 +161,23 @@ TEST_F(Pooling, TheFirstMaximumTakesTheGradient) {
   const Value images = graph.ones({1, 2, 3, 1});
   const Value grad = gradients(max_pool(images, {2, 2}, {1, 1}), images)[0];
   EXPECT_TRUE(gives(squeeze(grad), {{1, 1, 0}, {0, 0, 0}}));
+}
+
+TEST_F(Pooling, EachChannelIsPooledAsIfAlone) {
+  // Small integers, so that there are ties.
+  const Value images = cast(fed(random_tensor(int32, {2, 5, 6, 43}, 1, 0, 4)), float32);
+  const Value weights = fed(random_tensor(float32, {2, 3, 3, 43}, 2));
+  const Value planes = reshape(transpose(images, {0, 3, 1, 2}), {-1, 5, 6, 1});
+  for (const auto pool : {max_pool, avg_pool}) {
+    for (const int64_t side : {2, 3}) {
+      const Value together = pool(images, {side, side}, {2, 2}, Padding::same);
+      const Value alone = pool(planes, {side, side}, {2, 2}, Padding::same);
+      const Value apart = transpose(reshape(alone, {2, 43, 3, 3}), {0, 2, 3, 1});
+      EXPECT_TRUE(gives(together, value_of(apart)));
+      EXPECT_TRUE(gives(gradients(together * weights, images)[0],
+                        value_of(gradients(apart * weights, images)[0])));
+    }
+  }
 }
 
 TEST_F(Pooling, Gradients) {
