@@ -11,12 +11,9 @@ target_include_directories(runnel PUBLIC $<BUILD_INTERFACE:${RUNNEL_INCLUDE_DIR}
 target_link_libraries(runnel
   PUBLIC absl::function_ref absl::status absl::statusor
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format
-          absl::strings
-          Threads::Threads $<BUILD_INTERFACE:Eigen3::Eigen>)
+          absl::strings Threads::Threads)
 
-# Renaming Eigen's namespace keeps our instantiations apart from those of a user's own Eigen, which
-# may be built for other instructions.
-target_compile_definitions(runnel PRIVATE RUNNEL_LIBRARY_SOURCE Eigen=RunnelEigen)
+target_compile_definitions(runnel PRIVATE RUNNEL_LIBRARY_SOURCE)
 # Contraction is off so that results do not depend on what the compiler happens to fuse. The
 # other two flags change no result, and let GCC vectorise roots, rounding and conditions.
 set(RUNNEL_MATH_FLAGS -ffp-contract=off -fno-math-errno -fno-trapping-math)

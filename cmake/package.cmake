@@ -8,15 +8,11 @@ if(NOT CPACK_PACKAGE_CONTACT)
   set(CPACK_PACKAGE_CONTACT "The Runnel project")
 endif()
 
-if(RUNNEL_ARCH STREQUAL "native")
-  set(baseline "the CPU of the machine that built it")
-elseif(RUNNEL_ARCH)
-  set(baseline "${RUNNEL_ARCH} CPUs")
-else()
-  set(baseline "the CPUs that its compiler was set up for")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The C++20 libraries, their headers and the runnel command.")
+if(RUNNEL_ARCH)
+  string(APPEND CPACK_DEBIAN_PACKAGE_DESCRIPTION
+         "\nIt is built with -march=${RUNNEL_ARCH}, and says so on an older CPU.")
 endif()
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The C++20 libraries, their headers and the runnel command.
-It is built for ${baseline}, and says so on an older one.")
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
@@ -25,7 +21,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps finds what running needs. These are what building a program needs.
 set(depends libabsl-dev)
 if(TARGET runnel_io AND NOT BUILD_SHARED_LIBS)
-  list(APPEND depends libprotobuf-dev libsnappy-dev libisal-dev libutf8proc-dev)
+  list(APPEND depends libprotobuf-dev libsnappy-dev libisal-dev libutf8proc-dev libicu-dev)
 endif()
 if(TARGET runnel_mpi AND NOT BUILD_SHARED_LIBS)
   list(APPEND depends libopenmpi-dev)

@@ -28,6 +28,10 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
+if(TARGET runnel_simd_avx2)
+  include(kernels/levels.cmake)
+endif()
+
 find_package(Python3 QUIET COMPONENTS Interpreter)
 if(TARGET runnel_command AND Python3_FOUND)
   add_test(NAME tools_command_test
