@@ -1,4 +1,4 @@
-// Measures the terms of the cost model in docs/distributed.md. Run it with mpirun.
+// Measures the terms of the cost model in docs/distributed.md. Run it as that page shows.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>

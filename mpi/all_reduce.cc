@@ -25,17 +25,15 @@ struct Entry {
   int first;  // The number of its first part, among the node's inputs and among its outputs.
 };
 
-// The node's attribute. Its inputs are the parts of the entries, and then the weight.
-struct Settings {
+// Attached to the node, whose inputs are the parts of the entries, and then the weight.
+struct Settings : internal::Attachment {
   std::shared_ptr<Channel> channel;
   bool is_mean = false;
   bool needs_broadcast = false;
   std::vector<Entry> entries = {};
 };
 
-const Settings& settings_of(const Node& node) {
-  return *static_cast<const Settings*>(node.attr<Object>("settings").get());
-}
+const Settings& settings_of(const Node& node) { return internal::attachment_of<Settings>(node); }
 
 size_t buffer_of(DType dtype) {
   return std::find(kSummedTypes.begin(), kSummedTypes.end(), dtype) - kSummedTypes.begin();
@@ -280,8 +278,10 @@ std::vector<Value> add_all_reduce(const World& world, const std::vector<Value>& 
   Graph& graph = some->graph();
   Access::state(graph).set_line(line);
 
-  const auto settings = std::make_shared<Settings>(
-      Settings{world.channel(), reduction.weight.has_value(), !reduction.variables.empty()});
+  const auto settings = std::make_shared<Settings>();
+  settings->channel = world.channel();
+  settings->is_mean = reduction.weight.has_value();
+  settings->needs_broadcast = !reduction.variables.empty();
   Operands inputs;
   for (size_t i = 0; i < values.size(); ++i) {
     const Value& value = values[i];
@@ -299,19 +299,20 @@ std::vector<Value> add_all_reduce(const World& world, const std::vector<Value>& 
   const Value count = weight.graph() != nullptr ? dense_input(kAllReduce.name, weight)
                                                 : graph.constant(Access::as(weight, float64));
   inputs.emplace_back(cast(count, float64));
-  const std::vector<Value> outputs =
-      add_op_with_outputs(kAllReduce, inputs, {{"settings", Object(settings)}});
+  std::vector<Output> parts;
+  for (const Value& input : dense_inputs(kAllReduce.name, inputs)) parts.push_back(input.output());
+  Node& node = *Access::state(graph).add_node(kAllReduce, parts, {}, "", settings);
 
   std::vector<Value> results(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     const int first = settings->entries[i].first;
     if (values[i].is_slices()) {
       // The shape stays the original, which may be a constant.
-      results[i] = Value(Value::Kind::slices, {outputs[first].output(), outputs[first + 1].output(),
-                                               values[i].parts()[2]})
+      results[i] = Value(Value::Kind::slices,
+                         {node.output(first), node.output(first + 1), values[i].parts()[2]})
                        .with_origin(values[i].origin());
     } else if (values[i]) {
-      results[i] = outputs[first];
+      results[i] = Value(node.output(first));
     }
   }
   return results;

@@ -16,9 +16,9 @@ using internal::VariableState;
 using Purpose = Header::Purpose;
 
 // The nodes' attribute.
-struct Settings {
+struct Settings : internal::Attachment {
   std::shared_ptr<Channel> channel;
-  const Graph* graph;  // The user's: a kernel's node belongs to its plan's copy.
+  const Graph* graph = nullptr;  // The user's: a kernel's node belongs to its plan's copy.
 };
 
 // Strings go as their lengths, and then all their bytes.
@@ -139,7 +139,7 @@ void run_join(Meeting& meeting, const Variables& variables) {
 
 template <void (*run)(Meeting&, const Variables&)>
 Kernel bind(const Node& node, Resources& resources) {
-  const auto* settings = static_cast<const Settings*>(node.attr<Object>("settings").get());
+  const auto* settings = &internal::attachment_of<Settings>(node);
   return [settings, &resources, label = label_of(node)](KernelContext& context) {
     Meeting meeting(*settings->channel, context.device(), label);
     run(meeting, Variables(*settings->graph, resources));
@@ -158,8 +158,11 @@ const OpDef kJoin = {
 
 Value add_collective(const OpDef& op, const World& world, Graph& graph, SourceLine line) {
   Access::state(graph).set_line(line);
-  const Object settings = std::make_shared<Settings>(Settings{world.channel(), &graph});
-  return add_op(graph, op, {}, {{"settings", settings}});
+  const auto settings = std::make_shared<Settings>();
+  settings->channel = world.channel();
+  settings->graph = &graph;
+  return {Value::Kind::operation,
+          {Access::state(graph).add_node(op, {}, {}, "", settings)->output()}};
 }
 
 }  // namespace

@@ -27,6 +27,20 @@ bool was_launched() {
          std::getenv("PMI_RANK") != nullptr;
 }
 
+// A launcher that belongs to another MPI starts copies that each find themselves alone.
+void require_size_of_launcher(int size) {
+  // The innermost launcher first: mpirun may itself run under Slurm.
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const char* launched = std::getenv(name);
+    if (launched == nullptr) continue;
+    if (std::to_string(size) == launched) return;
+    fail_with(absl::StatusCode::kFailedPrecondition, "The launcher started ", launched, " ranks (",
+              name, "), but MPI sees ", size, ". Use the mpirun of the MPI that ",
+              "this program was built with. If each copy is meant to work alone, unset ", name,
+              ".");
+  }
+}
+
 // How many ranks may run on some core that this one may, itself included.
 int count_rivals(MPI_Comm ranks) {
   MPI_Comm machine;
@@ -113,7 +127,10 @@ Channel::Channel(const WorldOptions& options)
               "one process. Make one mpi::World in main, and keep it to the end.");
   }
   if (initialized == 0) {
-    if (!was_launched()) return;
+    if (!was_launched()) {
+      require_size_of_launcher(1);
+      return;
+    }
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
     link_->has_initialized = true;
@@ -122,11 +139,27 @@ Channel::Channel(const WorldOptions& options)
   MPI_Comm_set_errhandler(link_->ranks, MPI_ERRORS_ARE_FATAL);
   MPI_Comm_rank(link_->ranks, &rank_);
   MPI_Comm_size(link_->ranks, &size_);
+  require_size_of_launcher(size_);
   MPI_Allreduce(MPI_IN_PLACE, &options_.max_message_bytes, 1, MPI_INT64_T, MPI_MIN, link_->ranks);
   threads_ = std::max(threads_ / count_rivals(link_->ranks), 1);
 }
 
 Channel::~Channel() = default;
+
+void Channel::before_finalize(std::function<void()> action) {
+  if (link_->ranks == MPI_COMM_NULL) return;
+  // MPI_Finalize first deletes the attributes of MPI_COMM_SELF, while MPI still works.
+  const auto run = [](MPI_Comm, int, void* attribute, void*) {
+    const std::unique_ptr<std::function<void()>> owned(
+        static_cast<std::function<void()>*>(attribute));
+    (*owned)();
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, run, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, new std::function<void()>(std::move(action)));
+  MPI_Comm_free_keyval(&key);
+}
 
 void Channel::finalize() {
   if (link_->ranks != MPI_COMM_NULL) MPI_Comm_free(&link_->ranks);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -31,6 +32,11 @@ class Channel {
   int threads() const { return threads_; }
   int64_t bytes_sent() const { return bytes_sent_; }
 
+  /// Has MPI_Finalize call `action`, whoever calls that.
+  void before_finalize(std::function<void()> action);
+  /// Ends the use of MPI, once the channel is closed. Every rank must call it.
+  void finalize();
+
   // Hold `mutex` for the rest.
 
   /// Every rank's vector of bytes, given their sizes. With `is_arrival` the others may be far
@@ -41,8 +47,6 @@ class Channel {
   Tensor sum(const Waiter& waiter, Tensor numbers);
   /// The root's tensor, which is not of strings. The others give one of its type to be overwritten.
   Tensor broadcast(const Waiter& waiter, Tensor tensor, int root);
-  /// Ends the use of MPI. Every rank must call it.
-  void finalize();
 
   std::mutex mutex;
   /// Whether this rank has begun a collective and not finished it.

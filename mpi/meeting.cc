@@ -17,8 +17,8 @@ Meeting::Meeting(Channel& channel, const Device& device, std::string_view label)
               "from one thread at a time.");
   }
   if (channel.is_closed) {
-    fail_with(StatusCode::kFailedPrecondition, "The mpi::World of this collective is gone. Keep ",
-              "it for as long as the graph is run.");
+    fail_with(StatusCode::kFailedPrecondition, "The mpi::World of this collective is gone, or ",
+              "MPI_Finalize was called. Keep both for as long as the graph is run.");
   }
   if (channel.is_out_of_step) {
     fail_with(StatusCode::kAborted, "Rank ", channel.rank(), " gave up in the middle of an ",

@@ -71,9 +71,6 @@ std::vector<T> gather_objects(Channel& channel, const Waiter& waiter, const T& m
   return all;
 }
 
-/// The kind of attribute by which a collective's node holds its channel.
-using Object = std::shared_ptr<const void>;
-
 /// Such as `AllReduce "scope/AllReduce" (train.cc:12)`.
 std::string label_of(const Node& node);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <exception>
+#include <utility>
 
 #include "runnel/mpi/distributed.h"
 #include "runnel/mpi/meeting.h"
@@ -19,21 +20,29 @@ void leave(Channel& channel) {
                        [&](const Header& header) { return header.purpose != leaving.purpose; }));
 }
 
+// Returns whether the channel was open, and this rank has now left in step with the others.
+bool close(Channel& channel, bool is_unwinding) {
+  const std::lock_guard guard(channel.mutex);
+  if (std::exchange(channel.is_closed, true)) return false;
+  // A launcher ends the job when a rank exits without finalising. MPI_Abort would do it sooner, but
+  // before the program has caught and printed its error.
+  if (channel.size() > 1 && (is_unwinding || channel.is_out_of_step)) return false;
+  leave(channel);
+  return true;
+}
+
 }  // namespace
 
 World::World(const WorldOptions& options)
     : channel_(std::make_shared<Channel>(options)),
-      exceptions_at_start_(std::uncaught_exceptions()) {}
+      exceptions_at_start_(std::uncaught_exceptions()) {
+  channel_->before_finalize([weak = std::weak_ptr(channel_)] {
+    if (const std::shared_ptr<Channel> channel = weak.lock()) close(*channel, false);
+  });
+}
 
 World::~World() {
-  const std::lock_guard guard(channel_->mutex);
-  channel_->is_closed = true;
-  // A launcher ends the job when a rank exits without finalising. MPI_Abort would do it sooner, but
-  // before the program has caught and printed its error.
-  const bool is_unwinding = std::uncaught_exceptions() > exceptions_at_start_;
-  if (size() > 1 && (is_unwinding || channel_->is_out_of_step)) return;
-  leave(*channel_);
-  channel_->finalize();
+  if (close(*channel_, std::uncaught_exceptions() > exceptions_at_start_)) channel_->finalize();
 }
 
 int World::rank() const { return channel_->rank(); }

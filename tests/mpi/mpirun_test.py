@@ -80,6 +80,16 @@ class Library(Job):
         output = self.ending("ARankEndsEarly", succeeds=True)
         self.assertEqual(output.count("[  PASSED  ] 1 test"), 3, output)
 
+    def test_the_program_may_finalize_mpi_itself(self) -> None:
+        output = self.ending("TheProgramFinalizes", succeeds=True)
+        self.assertEqual(output.count("[  PASSED  ] 1 test"), 3, output)
+
+    def test_a_launcher_of_another_mpi_is_refused(self) -> None:
+        alone = {"OMPI_MCA_ess_singleton_isolated": "1"}
+        for settings in {"PMI_RANK": "0", "PMI_SIZE": "4"}, {"SLURM_STEP_NUM_TASKS": "4"}:
+            output = self.output_of(self.start(0, PROGRAM, **alone, **settings), succeeds=False)
+            self.assertRegex(output, r"launcher started 4 ranks \(\w+\), but MPI sees 1")
+
     def test_an_exception_is_shown_and_ends_the_job(self) -> None:
         self.assertIn("Caught: rank 1 threw this", self.ending("ARankThrows", succeeds=False))
 

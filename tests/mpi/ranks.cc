@@ -1,5 +1,7 @@
 // Every rank runs these tests, in step, and they hold for any number of ranks. The Ending tests
 // spoil the job, so mpirun_test.py starts each by itself and checks how the job ends.
+#include <mpi.h>
+
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
@@ -445,6 +447,15 @@ TEST(DISABLED_Ending, ARankEndsEarly) {
     EXPECT_TRUE(fails(session.run(collective), StatusCode::kAborted,
                       {"Rank 1 has ended", "mpi::join", "ranks.cc"}));
   }
+}
+
+// Rank 0 leaves through ~World, and the others must meet it.
+TEST(DISABLED_Ending, TheProgramFinalizes) {
+  if (rank() == 0) return;
+  Graph graph;
+  const Value sum = some_collective(graph);
+  MPI_Finalize();
+  EXPECT_TRUE(fails(Session(graph).run(sum), StatusCode::kFailedPrecondition, {"MPI_Finalize"}));
 }
 
 TEST(DISABLED_Ending, ARankThrows) {
