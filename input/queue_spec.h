@@ -10,7 +10,7 @@
 namespace runnel::internal {
 
 /// What a graph knows of a queue. The queue's handle holds it, and plans share it with the graph.
-struct QueueSpec {
+struct QueueSpec : Attachment {
   struct Runner {
     std::vector<Value> operations;   // One for each thread.
     std::vector<QueueSpec*> others;  // The other queues that they use.

@@ -194,7 +194,7 @@ Queue add_queue(Graph& graph, const OpDef& op, const std::string& default_name, 
   if (spec->shuffles) spec->random_key = internal::random_key(graph, options.seed);
 
   const internal::BlockScope top(state, state.root);
-  Node* handle = state.add_node(op, {}, {{"_queue", std::shared_ptr<const void>(spec)}}, name);
+  Node* handle = state.add_node(op, {}, {}, name, spec);
   spec->handle = handle;
   return Queue(handle->output());
 }
@@ -220,8 +220,7 @@ QueueSpec* QueueSpec::of(const Node& node) {
   if (node.op != &kFifoQueue && node.op != &kPaddingFifoQueue && node.op != &kRandomShuffleQueue) {
     return nullptr;
   }
-  const void* spec = node.attr<std::shared_ptr<const void>>("_queue").get();
-  return static_cast<QueueSpec*>(const_cast<void*>(spec));
+  return const_cast<QueueSpec*>(&attachment_of<QueueSpec>(node));
 }
 
 std::string QueueSpec::title() const {

@@ -83,9 +83,12 @@ class ReaderState {
   int64_t repeats_ = 0;
 };
 
+struct AttachedFormat : internal::Attachment {
+  RecordFormat format;
+};
+
 const RecordFormat& format_of(const Node& read) {
-  const auto& format = read.inputs[0].node->attr<std::shared_ptr<const void>>("_format");
-  return *static_cast<const RecordFormat*>(format.get());
+  return internal::attachment_of<AttachedFormat>(*read.inputs[0].node).format;
 }
 
 template <bool kMany>
@@ -143,10 +146,10 @@ Reader::Reader(Graph& graph, RecordFormat format, SourceLine line) {
     refuse(graph, "Reader",
            "A RecordFormat needs `open`, at least one dtype, and a shape for each or for none.");
   }
-  const std::string name = format.name;
-  const std::shared_ptr<const void> shared = std::make_shared<RecordFormat>(std::move(format));
+  const auto attached = std::make_shared<AttachedFormat>();
+  attached->format = std::move(format);
   const internal::BlockScope top(state, state.root);
-  handle_ = state.add_node(kReader, {}, {{"_format", shared}}, name)->output();
+  handle_ = state.add_node(kReader, {}, {}, attached->format.name, attached)->output();
 }
 
 std::vector<Value> Reader::read(const Queue& filenames, SourceLine line) const {
