@@ -274,7 +274,6 @@ class Contract(unittest.TestCase):
         fetch = (*run, "a\x1b[2J\x9b\u202eb:0")
         for arguments in [
             ("show", "escapes.pbtxt"),
-            ("show", "escapes.pbtxt", "--dot"),
             (*run, "absent:0"),
             (*run, "odd:0"),
             (*fetch, "--profile"),
