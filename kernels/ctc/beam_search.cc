@@ -8,14 +8,16 @@
 // One difference is deliberate. TensorFlow takes a member whose new total is minus infinity for one
 // that has left the beam, and so loses alignments in a frame whose blank is impossible.
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/ctc/ctc.h"
-#include "runnel/kernels/ctc/log_space.h"
 #include "runnel/kernels/ctc/prefix_tree.h"
+#include "runnel/kernels/pacer.h"
+#include "runnel/kernels/simd/log_space.h"
 
 namespace runnel::kernels {
 namespace {
@@ -66,21 +68,6 @@ int64_t count_labellings(int64_t labels, int64_t frames, int64_t limit) {
   return std::min(count, limit);
 }
 
-/// For each lane, how many of the `values` are greater.
-template <class T>
-void count_greater(const T* values, int32_t count, const Lanes<T>& lanes, int32_t* out) {
-  namespace simd = Eigen::internal;
-  const auto own = simd::ploadu<Packet<T>>(lanes.data());
-  const auto one = simd::pset1<Packet<T>>(1);
-  auto sums = simd::pset1<Packet<T>>(0);
-  for (int32_t i = 0; i < count; ++i) {
-    sums = simd::padd(sums, simd::pand(simd::pcmp_lt(own, simd::pset1<Packet<T>>(values[i])), one));
-  }
-  Lanes<T> counts;
-  simd::pstoreu(counts.data(), sums);
-  std::copy_n(counts.data(), kLanes<T>, out);
-}
-
 template <class T>
 class BeamSearch {
  public:
@@ -108,9 +95,9 @@ class BeamSearch {
   /// Takes in a frame. If it has no softmax, the beam stays as it is and this returns false.
   bool step(const T* logits) {
     device_.stop_if_interrupted();
-    const auto [top, sum] = exponentiate(logits, blank_ + 1, scratch_.data());
+    const auto [top, sum] = math_.softmax(logits, scratch_.data(), blank_ + 1);
     if (std::isnan(sum)) return false;
-    const T log_sum = top + std::log(sum);
+    const T log_sum = top + std::log(static_cast<T>(sum));
     for (int32_t k = 0; k < blank_; ++k) emissions_[k] = logits[k] - log_sum;
     find_families();
     update_members(logits[blank_], log_sum);
@@ -135,7 +122,7 @@ class BeamSearch {
 
  private:
   static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
-  static constexpr int32_t kMostToRank = 32 * kLanes<T>;
+  static constexpr int32_t kMostToRank = 512;
 
   /// The part of a member's probability that `label` can follow as a new label.
   static T before_label(const Member<T>& member, int32_t label) {
@@ -162,15 +149,11 @@ class BeamSearch {
       in_label_[i] = member.in_label;
       scratch_[i] = parent != kNone ? before_label(members_[parent], member.label) : kLogZero<T>;
     }
-    for (int32_t i = 0; i < size_; i += kLanes<T>) {
-      store<T>(&in_label_[i], log_add<T>(load(&in_label_[i]), load(&scratch_[i])));
-    }
+    math_.add(in_label_.data(), scratch_.data(), in_label_.data(), size_);
     for (int32_t i = 0; i < size_; ++i) {
       if (members_[i].label != kNone) in_label_[i] += emissions_[members_[i].label];
     }
-    for (int32_t i = 0; i < size_; i += kLanes<T>) {
-      store<T>(&scratch_[i], log_add<T>(load(&in_blank_[i]), load(&in_label_[i])));
-    }
+    math_.add(in_blank_.data(), in_label_.data(), scratch_.data(), size_);
     // The worst first, which is nearly a heap already.
     for (int32_t i = 0; i < size_; ++i) candidates_[size_ - 1 - i] = {scratch_[i], i, kNone};
     candidate_count_ = size_;
@@ -182,9 +165,10 @@ class BeamSearch {
     // Totals fall and the threshold rises, so a label that fails once is left out from then on.
     int32_t label_count = blank_;
     std::iota(labels_.begin(), labels_.end(), 0);
+    Pacer pacer(device_);
     for (int32_t i = 0; i < size_ && label_count > 0; ++i) {
       if (!textbook_ && is_silenced(i)) continue;
-      if (i % 256 == 255) device_.stop_if_interrupted();
+      pacer.advance(label_count);
       families_[i].was_extended = true;
       const Member<T> member = members_[i];
       int32_t kept = 0;
@@ -247,7 +231,7 @@ class BeamSearch {
   /// Fills `sorted_` with the candidates, the best first.
   void sort_candidates() {
     const int32_t count = candidate_count_;
-    if (count > kMostToRank) {
+    if (count > std::min<int64_t>(32 * math_.lanes, kMostToRank)) {
       std::copy_n(candidates_.begin(), count, sorted_.begin());
       return std::sort(
           sorted_.begin(), sorted_.begin() + count,
@@ -257,9 +241,7 @@ class BeamSearch {
     // mispredict.
     std::array<int32_t, kMostToRank> ranks;
     for (int32_t i = 0; i < count; ++i) scratch_[i] = candidates_[i].total;
-    for (int32_t first = 0; first < count; first += kLanes<T>) {
-      count_greater(scratch_.data(), count, load(&scratch_[first]), &ranks[first]);
-    }
+    math_.count_greater(scratch_.data(), count, ranks.data());
     std::array<int32_t, kMostToRank> ties;
     std::fill_n(ties.begin(), count, 0);
     for (int32_t i = 0; i < count; ++i) sorted_[ranks[i] + ties[ranks[i]]++] = candidates_[i];
@@ -281,6 +263,7 @@ class BeamSearch {
     size_ = candidate_count_;
   }
 
+  const LogSpace<T>& math_ = simd_kernels<LogSpace<T>>();
   const Device& device_;
   const int32_t blank_;
   const int32_t width_;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "runnel/core/elements.h"
+#include "runnel/kernels/pacer.h"
 
 namespace runnel::kernels {
 
@@ -61,8 +62,9 @@ CtcPaths ctc_greedy_search(const Device& device, const Tensor& logits, const Ten
     int32_t* const labels = paths.labels.mutable_data<int32_t>() + item * frames;
     int32_t count = 0;
     int64_t previous = blank;
-    T score = 0;
-    for (int64_t t = 0; t < index_at(lengths, item); ++t) {
+    double score = 0;
+    Pacer pacer(device);
+    for (int64_t t = 0; t < index_at(lengths, item); ++t, pacer.advance(classes)) {
       const T* const row = frame + t * batch * classes;
       const int64_t best = std::max_element(row, row + classes) - row;
       if (best != blank && !(merge_repeated && best == previous)) labels[count++] = best;
@@ -70,7 +72,7 @@ CtcPaths ctc_greedy_search(const Device& device, const Tensor& logits, const Ten
       previous = best;
     }
     paths.counts.mutable_data<int32_t>()[item] = count;
-    paths.scores.mutable_data<T>()[item] = score;
+    paths.scores.mutable_data<T>()[item] = static_cast<T>(score);
   };
   device.parallel_for(batch, frames * classes, [&](int64_t first, int64_t last) {
     for (int64_t item = first; item < last; ++item) {

@@ -1,9 +1,12 @@
 // The forward-backward algorithm of Graves et al. (2006). An alignment moves through states, which
 // are the labels with a blank before, between and after them. A frame's states are computed a
 // register at a time, as logarithms relative to the likeliest, so long inputs keep their precision.
+#include <cmath>
+
 #include "runnel/core/elements.h"
 #include "runnel/kernels/ctc/ctc.h"
-#include "runnel/kernels/ctc/log_space.h"
+#include "runnel/kernels/pacer.h"
+#include "runnel/kernels/simd/log_space.h"
 
 namespace runnel::kernels {
 namespace {
@@ -77,9 +80,10 @@ class Lattice {
         frames_(frames),
         states_(states),
         width_(whole_lanes<T>(std::ssize(states))),
-        rows_(device.allocate(dtype_of<T>, {2 * frames.count + kOtherRows, width_ + kMargin})),
-        powers_(device.allocate(dtype_of<T>, {whole_lanes<T>(frames.classes)})) {
-    std::fill_n(rows_.mutable_data<T>(), rows_.size(), kLogZero<T>);
+        rows_(device.allocate(dtype_of<T>, {2 * frames.count + kOtherRows, width_ + kMargin})) {
+    serial_for(device, rows_.size(), [&](int64_t first, int64_t last) {
+      std::fill(row(0) + first, row(0) + last, kLogZero<T>);
+    });
     for (size_t s = 0; s < states.size(); ++s) {
       const bool is_label = s % 2 == 1;
       if (merge_repeated || !is_label) row(kStay)[s] = 0;
@@ -93,15 +97,16 @@ class Lattice {
     if (!write_softmax()) return std::numeric_limits<T>::quiet_NaN();
     const double log_probability = forward();
     if (log_probability > kLogZero<double>) backward();
-    return static_cast<T>(0 - log_probability);
+    // Rounding can take a probability near 1 above it.
+    return log_probability >= 0 ? 0 : static_cast<T>(-log_probability);
   }
 
  private:
   // Rows are parted by impossible states, so that a state's neighbours can always be read.
-  static constexpr int64_t kMargin = std::max(kLanes<T>, 2);
+  static constexpr int64_t kMargin = 32 / sizeof(T);
   // After a first row that is only margin: the log-weights of staying in a state and of reaching it
-  // from two states before, then two rows for the backward pass. Each frame has two more.
-  enum Row { kStay = 1, kSkip, kBeta, kShares, kOtherRows };
+  // from two states before, then a row for the backward pass. Each frame has two more.
+  enum Row { kStay = 1, kSkip, kBeta, kOtherRows };
 
   T* row(int64_t index) { return rows_.mutable_data<T>() + index * (width_ + kMargin); }
   T* emissions(int64_t t) { return row(kOtherRows + 2 * t); }
@@ -110,15 +115,12 @@ class Lattice {
   /// Also fills in the log-probability of each state's class. False if a frame has no softmax.
   bool write_softmax() {
     bool is_valid = true;
-    T* const powers = powers_.mutable_data<T>();
     for (int64_t t = 0; t < frames_.count; ++t) {
       device_.stop_if_interrupted();
       const T* const logits = frames_.logits + t * frames_.stride;
       T* const gradient = frames_.gradient + t * frames_.stride;
-      const auto [top, sum] = exponentiate(logits, frames_.classes, powers);
-      const T scale = 1 / sum;
-      for (int64_t c = 0; c < frames_.classes; ++c) gradient[c] = powers[c] * scale;
-      const T log_sum = std::log(sum);
+      const auto [top, sum] = math_.softmax(logits, gradient, frames_.classes);
+      const auto log_sum = static_cast<T>(std::log(sum));
       T* const emitted = emissions(t);
       for (size_t s = 0; s < states_.size(); ++s) emitted[s] = logits[states_[s]] - top - log_sum;
       is_valid = is_valid && !std::isnan(sum);
@@ -126,75 +128,46 @@ class Lattice {
     return is_valid;
   }
 
-  /// Subtracts a row's maximum from it, unless all its states are impossible, and returns that.
-  T rescale(T* states) const {
-    Lanes<T> tops = load(states);
-    for (int64_t s = kLanes<T>; s < width_; s += kLanes<T>) tops = tops.max(load(states + s));
-    const T top = tops.maxCoeff();
-    if (top == kLogZero<T>) return top;
-    for (int64_t s = 0; s < width_; s += kLanes<T>) store<T>(states + s, load(states + s) - top);
-    return top;
-  }
+  Transitions<T> transitions() { return {row(kStay), row(kSkip), width_}; }
 
   /// alpha(t)[s] is for the alignments of the frames up to t that end in state s.
   double forward() {
-    const T* const stay = row(kStay);
-    const T* const skip = row(kSkip);
     std::copy_n(emissions(0), 2, alpha(0));
-    double scale = rescale(alpha(0));
+    double scale = math_.rescale(alpha(0), width_);
     for (int64_t t = 1; t < frames_.count; ++t) {
       device_.stop_if_interrupted();
-      const T* const before = alpha(t - 1);
-      for (int64_t s = 0; s < width_; s += kLanes<T>) {
-        const Lanes<T> arriving =
-            log_add<T>(load(before + s) + load(stay + s), load(before + s - 1),
-                       load(before + s - 2) + load(skip + s));
-        store<T>(alpha(t) + s, arriving + load(emissions(t) + s));
-      }
-      scale += rescale(alpha(t));
+      scale += math_.forward(transitions(), alpha(t - 1), emissions(t), alpha(t));
     }
     const T* const end = alpha(frames_.count - 1) + states_.size();
-    return scale + log_add<T>(Lanes<T>::Constant(end[-1]), Lanes<T>::Constant(end[-2]))[0];
+    const double high = std::max(end[-1], end[-2]), low = std::min(end[-1], end[-2]);
+    return scale + high + (low > kLogZero<double> ? std::log1p(std::exp(low - high)) : 0);
   }
 
   /// beta[s] is for the alignments of the frames after t that follow state s.
   void backward() {
-    const T* const stay = row(kStay);
-    const T* const skip = row(kSkip);
     T* const beta = row(kBeta);
-    T* const shares = row(kShares);
     const int64_t count = std::ssize(states_);
     std::fill(beta + std::max<int64_t>(count - 2, 0), beta + count, T{0});
     for (int64_t t = frames_.count - 1; t >= 0; --t) {
       device_.stop_if_interrupted();
-      T* const after = emissions(t);  // Not needed again, so it gains the frames that follow it.
-      for (int64_t s = 0; s < width_; s += kLanes<T>) {
-        store<T>(shares + s, load(alpha(t) + s) + load(beta + s));
-        store<T>(after + s, load(after + s) + load(beta + s));
-      }
-      const T scale = 1 / exponentiate(shares, width_).sum;
+      math_.backward(transitions(), alpha(t), emissions(t), beta);
+      const T* const shares = alpha(t);
       T* const gradient = frames_.gradient + t * frames_.stride;
       T blank_share = shares[0];
       for (int64_t s = 1; s < count; s += 2) {
-        gradient[states_[s]] -= shares[s] * scale;
+        gradient[states_[s]] -= shares[s];
         blank_share += shares[s + 1];
       }
-      gradient[states_[0]] -= blank_share * scale;
-
-      for (int64_t s = 0; s < width_; s += kLanes<T>) {
-        store<T>(beta + s, log_add<T>(load(after + s) + load(stay + s), load(after + s + 1),
-                                      load(after + s + 2) + load(skip + s + 2)));
-      }
-      rescale(beta);
+      gradient[states_[0]] -= blank_share;
     }
   }
 
+  const LogSpace<T>& math_ = simd_kernels<LogSpace<T>>();
   const Device& device_;
   Frames<T> frames_;
   std::span<const int32_t> states_;
   int64_t width_;
   Tensor rows_;
-  Tensor powers_;
 };
 
 }  // namespace

@@ -34,6 +34,10 @@ inline constexpr auto kSmaller = []<class T>(T a, T b) -> T {
   return b < a || is_nan_element(b) ? b : a;
 };
 
+/// The type in which a running sum or product is kept, so that its rounding errors do not add up.
+template <class T>
+using Running = std::conditional_t<std::is_same_v<T, float>, double, T>;
+
 /// Combines `count` numbers, in an order that depends on the count alone. `identity` changes
 /// nothing when it is combined.
 template <class T, class Combine>

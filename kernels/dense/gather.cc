@@ -3,6 +3,8 @@
 #include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/levels.h"
+#include "runnel/kernels/pacer.h"
 
 namespace runnel::kernels {
 namespace {
@@ -38,17 +40,30 @@ void copy_rows(const T* table, const Index* indices, int64_t count, int64_t widt
 
 void check_indices(const Tensor& indices, int64_t limit, bool allow_negative) {
   dispatch_index(indices.dtype(), [&]<class Index>() {
-    const auto is_bad = [&](int64_t index) {
-      return (index >= limit) | (index < 0 && !allow_negative);
+    const auto is_bad = [=](int64_t index) {
+      return (index >= limit) | ((index < 0) & !allow_negative);
     };
     const std::span<const Index> all(indices.data<Index>(), indices.size());
-    int64_t bad = 0;
-    for (const Index index : all) bad += is_bad(index);
-    if (bad == 0) return;
+    const auto count_bad = [=] {
+      int64_t bad = 0;
+      for (const Index index : all) bad += is_bad(index);
+      return bad;
+    };
+    if (vectorised(count_bad) == 0) return;
     const int64_t at = std::find_if(all.begin(), all.end(), is_bad) - all.begin();
     fail("indices", position_text(indices.shape(), at), " = ", all[at], " is not in [0, ", limit,
          ").");
   });
+}
+
+Tensor widened(const Device& device, const Tensor& integers) {
+  if (integers.dtype() == int64) return integers;
+  Tensor wide = device.allocate(int64, integers.shape());
+  const int32_t* narrow = integers.data<int32_t>();
+  device.parallel_for(wide.size(), 1, [&](int64_t first, int64_t last) {
+    std::copy(narrow + first, narrow + last, wide.mutable_data<int64_t>() + first);
+  });
+  return wide;
 }
 
 Shape gather_shape(const Shape& params, const Shape& indices, int64_t axis, int64_t batch_dims) {
@@ -90,7 +105,8 @@ Tensor gather(const Device& device, const Tensor& params, const Tensor& indices,
   const int64_t tables_in_item = from.outer / items;
   if (params.dtype() == string) {
     double bytes = 0;
-    for (int64_t row = 0; row < from.outer * count; ++row) {
+    Pacer pacer(device);
+    for (int64_t row = 0; row < from.outer * count; ++row, pacer.advance(from.inner)) {
       const int64_t table = row / count;
       const int64_t index = index_at(indices, table / tables_in_item * count + row % count);
       bytes += text_bytes(params, (table * from.size + index) * from.inner, from.inner);
@@ -134,7 +150,8 @@ Shape as_rows(const Shape& shape, int64_t depth) {
 Tensor flatten_positions(const Device& device, const Tensor& indices, const Shape& shape) {
   const int64_t depth = indices.dim(-1);
   Tensor flat = device.allocate(int64, indices.shape().slice(0, indices.rank() - 1));
-  for (int64_t i = 0; i < flat.size(); ++i) {
+  Pacer pacer(device);
+  for (int64_t i = 0; i < flat.size(); ++i, pacer.advance()) {
     int64_t position = 0;
     for (int axis = 0; axis < depth; ++axis) {
       const int64_t index = index_at(indices, i * depth + axis);

@@ -8,6 +8,9 @@ namespace runnel::kernels {
 /// Throws unless every index is below `limit`, and not negative unless that is allowed.
 void check_indices(const Tensor& indices, int64_t limit, bool allow_negative = false);
 
+/// int32 or int64 as int64.
+Tensor widened(const Device& device, const Tensor& integers);
+
 /// Asks for the start of a row to be brought into the cache; the hardware follows a longer one.
 inline void prefetch_row(const std::byte* row, int64_t bytes) {
   for (int64_t line = 0; line < std::min<int64_t>(bytes, 512); line += 64) {

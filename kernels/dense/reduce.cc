@@ -1,41 +1,57 @@
 #include "runnel/kernels/dense/reduce.h"
 
+#include <concepts>
 #include <limits>
 
 #include "runnel/core/dispatch.h"
 #include "runnel/kernels/dense/combine.h"
+#include "runnel/kernels/dense/row_reductions.h"
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/pacer.h"
 
 namespace runnel::kernels {
 namespace {
 
-// A long axis is reduced a chunk at a time, and then the chunks' results are. That gives threads
-// their tiles, and keeps rounding errors small.
-constexpr int64_t kElementsInChunk = 8192;
-constexpr int64_t kRowsInChunk = 128;
 constexpr int64_t kColumnsInTile = 1024;
 
-// Reduces `count` matrices, `step` elements apart, each to a row of `out`.
+// Reduces `count` adjacent matrices, or some columns of one, each to a row of `out`.
 struct Matrices {
-  int64_t count, step, rows, columns, row_stride;
+  int64_t count, rows, columns, row_stride;
 };
 
 template <class T>
 using ReduceMatrices = void (*)(const T* in, T* out, const Matrices& matrices, T identity);
 
 template <class T, class Combine>
-void reduce_matrices(const T* in, T* __restrict out, const Matrices& matrices, T identity) {
-  const auto [count, step, rows, columns, row_stride] = matrices;
-  for (int64_t i = 0; i < count; ++i, in += step, out += columns) {
-    if (row_stride == 1) {
-      *out = fold(in, rows, identity, Combine());
-      continue;
+void reduce_matrices(const T* in, T* out, const Matrices& matrices, T identity) {
+  vectorised([=, m = matrices] {
+    for (int64_t i = 0; i < m.count; ++i) {
+      const T* from = in + i * m.rows * m.row_stride;
+      T* __restrict to = out + i * m.columns;
+      if (m.row_stride == 1) {
+        *to = fold(from, m.rows, identity, Combine());
+        continue;
+      }
+      std::copy_n(from, m.columns, to);
+      for (int64_t r = 1; r < m.rows; ++r) {
+        for (int64_t c = 0; c < m.columns; ++c)
+          to[c] = Combine()(to[c], from[r * m.row_stride + c]);
+      }
     }
-    std::copy_n(in, columns, out);
-    for (int64_t r = 1; r < rows; ++r) {
-      for (int64_t c = 0; c < columns; ++c) out[c] = Combine()(out[c], in[r * row_stride + c]);
-    }
-  }
+  });
+}
+
+template <std::floating_point T>
+void sum_matrices(const T* in, T* out, const Matrices& m, T /*identity*/) {
+  if (m.columns == m.row_stride)
+    return row_reductions<T>().sum_middle(in, out, m.count, m.rows, m.columns);
+  row_reductions<T>().sum_columns(in, out, m.rows, m.columns, m.row_stride);
+}
+
+template <std::floating_point T>
+void find_maxima(const T* in, T* out, const Matrices& m, T identity) {
+  if (m.row_stride == 1) return row_reductions<T>().maximum(in, out, m.count, m.rows);
+  reduce_matrices<T, decltype(kLarger)>(in, out, m, identity);
 }
 
 template <class T>
@@ -47,21 +63,26 @@ struct Reducer {
       identity = 1;
     } else if (how == Reduction::maximum) {
       function = reduce_matrices<T, decltype(kLarger)>;
+      if constexpr (std::floating_point<T>) function = find_maxima<T>;
       identity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     } else if (how == Reduction::minimum) {
       function = reduce_matrices<T, decltype(kSmaller)>;
       identity = Limits::has_infinity ? Limits::infinity() : dtype == boolean ? 1 : Limits::max();
+    } else if constexpr (std::floating_point<T>) {
+      function = sum_matrices<T>;
+    } else {
+      function = reduce_matrices<T, decltype(kPlus)>;
     }
   }
 
-  ReduceMatrices<T> function = reduce_matrices<T, decltype(kPlus)>;
+  ReduceMatrices<T> function;
   T identity = 0;
 };
 
 // Bools are reduced as their bytes.
 DType stored_as(DType dtype) { return dtype == boolean ? uint8 : dtype; }
 
-// From (outer, size, inner) to (outer, chunks, inner).
+// From (outer, size, inner) to (outer, chunks, inner). The chunks give threads their tiles.
 template <class T>
 Tensor reduce_chunks(const Device& device, const Tensor& x, Around from, Reducer<T> reducer) {
   const int64_t chunk = std::min(from.size, from.inner == 1 ? kElementsInChunk : kRowsInChunk);
@@ -74,18 +95,48 @@ Tensor reduce_chunks(const Device& device, const Tensor& x, Around from, Reducer
   device.parallel_for(from.outer * chunks * tiles, cost, [&](int64_t first, int64_t last) {
     if (chunks == 1 && tiles == 1) {
       return reducer.function(in + first * cost, out + first * from.inner,
-                              {last - first, cost, from.size, from.inner, from.inner},
-                              reducer.identity);
+                              {last - first, from.size, from.inner, from.inner}, reducer.identity);
     }
     for (int64_t item = first; item < last; ++item) {
       const int64_t column = item % tiles * kColumnsInTile;
       const int64_t out_row = item / tiles;
       const int64_t row = out_row % chunks * chunk;
-      const Matrices matrix = {1, 0, std::min(chunk, from.size - row),
+      const Matrices matrix = {1, std::min(chunk, from.size - row),
                                std::min(kColumnsInTile, from.inner - column), from.inner};
       reducer.function(in + (out_row / chunks * from.size + row) * from.inner + column,
                        out + out_row * from.inner + column, matrix, reducer.identity);
     }
+  });
+  return result;
+}
+
+// Calls `work(i, column, columns)` for each tile of columns in each of the matrices.
+void for_column_tiles(const Device& device, Around shape,
+                      absl::FunctionRef<void(int64_t, int64_t, int64_t)> work) {
+  const int64_t tiles = (shape.inner + kColumnsInTile - 1) / kColumnsInTile;
+  const int64_t cost = shape.size * std::min(shape.inner, kColumnsInTile);
+  device.parallel_for(shape.outer * tiles, cost, [&](int64_t first, int64_t last) {
+    for (int64_t item = first; item < last; ++item) {
+      const int64_t column = tiles == 1 ? 0 : item % tiles * kColumnsInTile;
+      work(tiles == 1 ? item : item / tiles, column,
+           std::min(kColumnsInTile, shape.inner - column));
+    }
+  });
+}
+
+// Adds the sums of (outer, chunks, inner) as row_reductions.h does.
+template <std::floating_point T>
+Tensor add_chunks(const Device& device, const Tensor& sums) {
+  const Around shape(sums.shape(), 1);
+  Tensor result = device.allocate(sums.dtype(), {shape.outer, 1, shape.inner});
+  for_column_tiles(device, shape, [&](int64_t i, int64_t column, int64_t columns) {
+    const T* in = sums.data<T>() + i * shape.size * shape.inner + column;
+    std::array<double, kColumnsInTile> totals;
+    std::fill_n(totals.begin(), columns, 0.0);
+    for (int64_t r = 0; r < shape.size; ++r, in += shape.inner) {
+      for (int64_t c = 0; c < columns; ++c) totals[c] += in[c];
+    }
+    std::copy_n(totals.begin(), columns, result.mutable_data<T>() + i * shape.inner + column);
   });
   return result;
 }
@@ -108,6 +159,9 @@ Tensor reduce_as(const Device& device, Tensor x, AxisSet axes, const Shape& kept
     }
     while (shape[axis] > 1) {
       x = reduce_chunks(device, x, Around(shape, axis), reducer);
+      if constexpr (std::floating_point<T>) {
+        if (how == Reduction::sum && x.dim(1) > 1) x = add_chunks<T>(device, x);
+      }
       shape[axis] = x.dim(1);
     }
   }
@@ -121,7 +175,9 @@ Tensor mean_as(const Device& device, Tensor x, AxisSet axes, const Shape& kept) 
   const int64_t elements = x.size();
   if constexpr (!std::is_same_v<Sum, T>) {
     Tensor wide = device.allocate(int64, x.shape());
-    std::copy_n(x.data<T>(), elements, wide.mutable_data<Sum>());
+    device.parallel_for(elements, 1, [&](int64_t first, int64_t last) {
+      std::copy(x.data<T>() + first, x.data<T>() + last, wide.mutable_data<Sum>() + first);
+    });
     x = std::move(wide);
   }
   const Tensor sums = reduce_as<Sum>(device, std::move(x), axes, kept, Reduction::sum);
@@ -134,28 +190,45 @@ Tensor mean_as(const Device& device, Tensor x, AxisSet axes, const Shape& kept) 
 }
 
 template <class T>
-int64_t find_extreme(const T* in, int64_t count, int64_t stride, bool maximum) {
+int64_t find_extreme(const Device& device, const T* in, int64_t count, int64_t stride,
+                     bool maximum) {
   int64_t position = 0;
   T best = maximum ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
-  for (int64_t i = 0; i < count; ++i) {
-    if (maximum ? in[i * stride] > best : in[i * stride] < best) {
-      best = in[i * stride];
-      position = i;
+  serial_for(device, count, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      if (maximum ? in[i * stride] > best : in[i * stride] < best) {
+        best = in[i * stride];
+        position = i;
+      }
     }
-  }
+  });
   return position;
 }
 
-// Runs down one (size, inner) matrix, or up it if `stride` is negative.
+// Runs down some columns of a matrix, or up them if `stride` is negative.
 template <class T, class Combine>
-void accumulate_matrix(const T* in, T* out, Around shape, int64_t stride, bool exclusive,
-                       T identity, Combine combine) {
-  for (int64_t c = 0; c < shape.inner; ++c) out[c] = exclusive ? identity : in[c];
-  for (int64_t r = 1; r < shape.size; ++r) {
-    const T* term = in + (exclusive ? r - 1 : r) * stride;
-    T* row = out + r * stride;
-    for (int64_t c = 0; c < shape.inner; ++c) row[c] = combine(row[c - stride], term[c]);
-  }
+void accumulate_columns(const Device& device, const T* in, T* out, int64_t rows, int64_t columns,
+                        int64_t stride, bool exclusive, T identity) {
+  const auto step = [=](Running<T>& total, int64_t at) {
+    const Running<T> before = std::exchange(total, Combine()(total, Running<T>{in[at]}));
+    out[at] = static_cast<T>(exclusive ? before : total);
+  };
+  std::array<Running<T>, kColumnsInTile> room;
+  Running<T>* const totals = room.data();
+  std::fill_n(totals, columns, identity);
+  serial_for(device, rows, [&](int64_t first, int64_t last) {
+    if (columns == 1) {
+      Running<T> total = *totals;  // This stays in a register.
+      for (int64_t r = first; r < last; ++r) step(total, r * stride);
+      *totals = total;
+      return;
+    }
+    vectorised([=] {
+      for (int64_t r = first; r < last; ++r) {
+        for (int64_t c = 0; c < columns; ++c) step(totals[c], r * stride + c);
+      }
+    });
+  });
 }
 
 }  // namespace
@@ -178,7 +251,8 @@ Tensor arg_extreme(const Device& device, const Tensor& x, int axis, Reduction ho
     dispatch_number(stored_as(x.dtype()), [&]<class T>() {
       for (int64_t i = first; i < last; ++i) {
         const T* in = x.data<T>() + i / shape.inner * shape.size * shape.inner + i % shape.inner;
-        const int64_t found = find_extreme(in, shape.size, shape.inner, how == Reduction::maximum);
+        const int64_t found =
+            find_extreme(device, in, shape.size, shape.inner, how == Reduction::maximum);
         dispatch_index(dtype, [&]<class Index>() {
           result.mutable_data<Index>()[i] = static_cast<Index>(found);
         });
@@ -194,18 +268,15 @@ Tensor accumulate(const Device& device, const Tensor& x, int axis, Reduction how
   if (x.size() == 0) return result;
   const Around shape(x.shape(), axis);
   const int64_t stride = reverse ? -shape.inner : shape.inner;
-  device.parallel_for(shape.outer, shape.size * shape.inner, [&](int64_t first, int64_t last) {
-    dispatch_number(x.dtype(), [&]<class T>() {
-      for (int64_t i = first; i < last; ++i) {
-        const int64_t start = (i * shape.size + (reverse ? shape.size - 1 : 0)) * shape.inner;
-        const T* in = x.data<T>() + start;
-        T* out = result.mutable_data<T>() + start;
-        if (how == Reduction::sum) {
-          accumulate_matrix(in, out, shape, stride, exclusive, T{0}, kPlus);
-        } else {
-          accumulate_matrix(in, out, shape, stride, exclusive, T{1}, kTimes);
-        }
-      }
+  dispatch_number(x.dtype(), [&]<class T>() {
+    const bool is_sum = how == Reduction::sum;
+    const auto run =
+        is_sum ? accumulate_columns<T, decltype(kPlus)> : accumulate_columns<T, decltype(kTimes)>;
+    for_column_tiles(device, shape, [&](int64_t i, int64_t column, int64_t columns) {
+      const int64_t start =
+          (i * shape.size + (reverse ? shape.size - 1 : 0)) * shape.inner + column;
+      run(device, x.data<T>() + start, result.mutable_data<T>() + start, shape.size, columns,
+          stride, exclusive, is_sum ? 0 : 1);
     });
   });
   return result;

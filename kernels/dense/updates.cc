@@ -7,6 +7,7 @@
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/gather.h"
 #include "runnel/kernels/dense/grouping.h"
+#include "runnel/kernels/levels.h"
 
 namespace runnel::kernels {
 namespace {
@@ -25,6 +26,19 @@ class Updater {
 
   // Updates `count` elements of the targets, from `offset` on.
   void apply(int64_t offset, const T* grad, int64_t count) const {
+    vectorised([=, this] { apply_rule(offset, grad, count); });
+  }
+
+  // Always inlined, as GCC drops a call that does nothing but prefetch.
+  [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
+    for (const Tensor* target : update_.targets) {
+      if (target == nullptr) break;
+      prefetch_row(target->data() + offset * sizeof(T), count * sizeof(T));
+    }
+  }
+
+ private:
+  void apply_rule(int64_t offset, const T* grad, int64_t count) const {
     const auto at = [&](int i) { return update_.targets[i]->template mutable_data<T>() + offset; };
     switch (update_.rule) {
       case UpdateRule::gradient_descent:
@@ -42,15 +56,6 @@ class Updater {
     }
   }
 
-  // Always inlined, as GCC drops a call that does nothing but prefetch.
-  [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
-    for (const Tensor* target : update_.targets) {
-      if (target == nullptr) break;
-      prefetch_row(target->data() + offset * sizeof(T), count * sizeof(T));
-    }
-  }
-
- private:
   void descend(T* __restrict x, const T* grad, int64_t count) const {
     const T rate = settings_[0];
     for (int64_t i = 0; i < count; ++i) x[i] -= grad[i] * rate;

@@ -6,17 +6,11 @@
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gather.h"
+#include "runnel/kernels/pacer.h"
 #include "runnel/kernels/sparse/sparse.h"
 
 namespace runnel::kernels {
 namespace {
-
-Tensor widened(const Device& device, const Tensor& integers) {
-  if (integers.dtype() == int64) return integers;
-  Tensor wide = device.allocate(int64, integers.shape());
-  std::copy_n(integers.data<int32_t>(), integers.size(), wide.mutable_data<int64_t>());
-  return wide;
-}
 
 Shape bounding_shape(const Ragged& x) {
   Shape shape = {x.rows()};
@@ -32,16 +26,17 @@ Shape bounding_shape(const Ragged& x) {
 }
 
 // Copies what fits of the rows [first, last) of an axis to the block of `dense` at `offset`.
-void place_rows(const Ragged& x, int axis, int64_t first, int64_t last, Tensor& dense,
+void place_rows(Pacer& pacer, const Ragged& x, int axis, int64_t first, int64_t last, Tensor& dense,
                 int64_t offset) {
   const int64_t count = std::min(last - first, dense.shape()[axis]);
   const int64_t stride = dense.shape().slice(axis + 1).num_elements();
+  pacer.advance(axis == x.levels ? count * stride + 1 : 1);
   if (axis == x.levels) {
     return copy_elements(x.values, first * stride, dense, offset, count * stride);
   }
   const int64_t* splits = x.splits[axis].data<int64_t>() + first;
   for (int64_t i = 0; i < count; ++i) {
-    place_rows(x, axis + 1, splits[i], splits[i + 1], dense, offset + i * stride);
+    place_rows(pacer, x, axis + 1, splits[i], splits[i + 1], dense, offset + i * stride);
   }
 }
 
@@ -67,7 +62,8 @@ Tensor splits_of_row_ids(const Device& device, const Tensor& row_ids, int64_t ro
   if (rows < 0 || rows == std::numeric_limits<int64_t>::max()) fail("Cannot have ", rows, " rows.");
   Tensor result = device.zeros(int64, {rows + 1});
   const std::span<int64_t> splits = result.mutable_values<int64_t>();
-  for (int64_t i = 0, lowest = 0; i < row_ids.size(); ++i) {
+  Pacer pacer(device);
+  for (int64_t i = 0, lowest = 0; i < row_ids.size(); ++i, pacer.advance()) {
     const int64_t row = index_at(row_ids, i);
     if (row < lowest || row >= rows) {
       fail("Row ids must be sorted and in [0, ", rows, "), but id ", i, " is ", row, ".");
@@ -98,7 +94,8 @@ Tensor ragged_to_tensor(const Device& device, const Ragged& x, const Shape& requ
     if (shape[axis] == unknown) shape[axis] = bounds[axis];
   }
   Tensor dense = device.own(broadcast_to(device, padding, shape));
-  if (dense.size() > 0) place_rows(x, 0, 0, x.rows(), dense, 0);
+  Pacer pacer(device);
+  if (dense.size() > 0) place_rows(pacer, x, 0, 0, x.rows(), dense, 0);
   return dense;
 }
 
@@ -107,7 +104,8 @@ SparseTensor ragged_to_sparse(const Device& device, const Ragged& x) {
   const int rank = shape.rank();
   Tensor indices = device.allocate(int64, {x.values.size(), rank});
   std::array<int64_t, Shape::kMaxRank> rows = {};  // At each level, the row that holds the element.
-  for (int64_t element = 0; element < x.values.size(); ++element) {
+  Pacer pacer(device);
+  for (int64_t element = 0; element < x.values.size(); ++element, pacer.advance()) {
     int64_t* index = indices.mutable_data<int64_t>() + element * rank;
     int64_t at = element;
     for (int axis = rank - 1; axis > x.levels; --axis) {
@@ -131,6 +129,7 @@ Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indice
   if (indices.rank() + x.levels > Shape::kMaxRank) fail("The result would have too many axes.");
 
   Ragged result;
+  Pacer pacer(device);
   for (int axis = 1; axis < indices.rank(); ++axis) {
     Tensor& even = result.splits[result.levels++];
     even = device.allocate(int64, {indices.shape().slice(0, axis).num_elements() + 1});
@@ -143,7 +142,7 @@ Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indice
     const std::span<const int64_t> rows = chosen.values<int64_t>();
     Tensor splits = device.zeros(int64, {chosen.size() + 1});
     int64_t* to = splits.mutable_data<int64_t>();
-    for (size_t i = 0; i < rows.size(); ++i) {
+    for (size_t i = 0; i < rows.size(); ++i, pacer.advance()) {
       if (__builtin_add_overflow(to[i], from[rows[i] + 1] - from[rows[i]], &to[i + 1])) {
         fail("The result would have more items than int64 can count.");
       }
@@ -151,6 +150,7 @@ Ragged ragged_gather(const Device& device, const Ragged& x, const Tensor& indice
     Tensor items = device.allocate(int64, {to[rows.size()]});
     int64_t* item = items.mutable_data<int64_t>();
     for (size_t i = 0; i < rows.size(); ++i) {
+      pacer.advance(to[i + 1] - to[i] + 1);
       std::iota(item + to[i], item + to[i + 1], from[rows[i]]);
     }
     chosen = std::move(items);

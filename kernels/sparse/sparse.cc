@@ -7,30 +7,35 @@
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gather.h"
 #include "runnel/kernels/dense/grouping.h"
+#include "runnel/kernels/pacer.h"
 
 namespace runnel::kernels {
 
-void require_in_range(const SparseTensor& x, int axes) {
+void require_in_range(const Device& device, const SparseTensor& x, int axes) {
   const Shape shape = to_shape(x.dense_shape());
-  axes = std::min(axes, shape.rank());
-  for (int64_t i = 0; i < x.values().size(); ++i) {
-    const std::span<const int64_t> index = index_of(x, i);
-    for (int axis = 0; axis < axes; ++axis) {
-      if (index[axis] >= 0 && index[axis] < shape[axis]) continue;
-      fail("indices[", i, "] = ", format_values(x.indices().row(i)),
-           " is out of bounds for the dense shape ", shape, ".");
+  const int rank = shape.rank(), checked = std::min(axes, rank);
+  device.parallel_for(x.values().size(), rank, [&](int64_t first, int64_t last) {
+    const int64_t* index = x.indices().data<int64_t>() + first * rank;
+    for (int64_t i = first; i < last; ++i, index += rank) {
+      for (int axis = 0; axis < checked; ++axis) {
+        if (index[axis] >= 0 && index[axis] < shape[axis]) continue;
+        fail("indices[", i, "] = ", format_values(x.indices().row(i)),
+             " is out of bounds for the dense shape ", shape, ".");
+      }
     }
-  }
+  });
 }
 
-void require_ordered(const SparseTensor& x) {
-  for (int64_t i = 1; i < x.values().size(); ++i) {
-    if (precedes(index_of(x, i - 1), index_of(x, i))) continue;
-    fail("indices[", i, "] = ", format_values(x.indices().row(i)),
-         precedes(index_of(x, i), index_of(x, i - 1))
-             ? " is out of order. sparse_reorder puts indices in row-major order."
-             : " is repeated.");
-  }
+void require_ordered(const Device& device, const SparseTensor& x) {
+  device.parallel_for(x.values().size() - 1, 4, [&](int64_t first, int64_t last) {
+    for (int64_t i = first + 1; i <= last; ++i) {
+      if (precedes(index_of(x, i - 1), index_of(x, i))) continue;
+      fail("indices[", i, "] = ", format_values(x.indices().row(i)),
+           precedes(index_of(x, i), index_of(x, i - 1))
+               ? " is out of order. sparse_reorder puts indices in row-major order."
+               : " is repeated.");
+    }
+  });
 }
 
 Tensor sizes_of(const Device& device, const Shape& shape) {
@@ -42,11 +47,12 @@ Tensor sizes_of(const Device& device, const Shape& shape) {
 Tensor sparse_to_dense(const Device& device, const SparseTensor& x, const Tensor& default_value,
                        bool validate) {
   default_value.shape().with_rank(0, "the default value");
-  require_in_range(x);
-  if (validate) require_ordered(x);
+  require_in_range(device, x);
+  if (validate) require_ordered(device, x);
   const Shape shape = to_shape(x.dense_shape());
   Tensor dense = device.own(broadcast_to(device, default_value, shape));
-  for (int64_t i = 0; i < x.values().size(); ++i) {
+  Pacer pacer(device);
+  for (int64_t i = 0; i < x.values().size(); ++i, pacer.advance()) {
     copy_elements(x.values(), i, dense, offset_in(shape, index_of(x, i)), 1);
   }
   return dense;
@@ -56,7 +62,9 @@ SparseTensor sparse_reorder(const Device& device, const SparseTensor& x) {
   Tensor sources = device.allocate(int64, x.values().shape());
   const std::span<int64_t> order = sources.mutable_values<int64_t>();
   std::iota(order.begin(), order.end(), int64_t{0});
+  Pacer pacer(device);
   const auto comes_first = [&](int64_t a, int64_t b) {
+    pacer.advance();
     const std::span<const int64_t> left = index_of(x, a), right = index_of(x, b);
     const auto [at_left, at_right] = std::mismatch(left.begin(), left.end(), right.begin());
     return at_left == left.end() ? a < b : *at_left < *at_right;
@@ -98,10 +106,11 @@ Shape reshaped_sparse_shape(const Shape& from, Shape to) {
 }
 
 SparseTensor sparse_reshape(const Device& device, const SparseTensor& x, const Shape& to) {
-  require_in_range(x);
+  require_in_range(device, x);
   const Shape from = to_shape(x.dense_shape());
   Tensor indices = device.allocate(int64, {x.values().size(), to.rank()});
-  for (int64_t i = 0; i < x.values().size(); ++i) {
+  Pacer pacer(device);
+  for (int64_t i = 0; i < x.values().size(); ++i, pacer.advance()) {
     int64_t offset = offset_in(from, index_of(x, i));
     for (int axis = to.rank() - 1; axis >= 0; --axis) {
       indices.mutable_data<int64_t>()[i * to.rank() + axis] = offset % to[axis];
@@ -142,7 +151,7 @@ SparseTensor sparse_concat(const Device& device, std::span<const SparseTensor> p
   for (const SparseTensor& part : parts) {
     const int64_t shift = shape[at], size = part.values().size();
     shape = joined_sparse_shape(shape, to_shape(part.dense_shape()), axis);
-    require_in_range(part);
+    require_in_range(device, part);
     copy_elements(part.indices(), 0, indices, done * rank, size * rank);
     copy_elements(part.values(), 0, values, done, size);
     for (const int64_t end = done + size; done < end; ++done) {
@@ -160,7 +169,7 @@ SparseTensor sparse_slice(const Device& device, const SparseTensor& x, const Ten
     fail("A window in shape ", whole, " needs ", rank, " starts and sizes, but got ",
          format_values(start), " and ", format_values(size), ".");
   }
-  require_in_range(x);
+  require_in_range(device, x);
   Shape shape = to_shape(size);
   for (int axis = 0; axis < rank; ++axis) {
     // A start may be negative, as in TensorFlow.
@@ -174,7 +183,8 @@ SparseTensor sparse_slice(const Device& device, const SparseTensor& x, const Ten
   Tensor indices = device.allocate(int64, x.indices().shape());
   Tensor sources = device.allocate(int64, x.values().shape());
   int64_t count = 0;
-  for (int64_t i = 0; i < x.values().size(); ++i) {
+  Pacer pacer(device);
+  for (int64_t i = 0; i < x.values().size(); ++i, pacer.advance()) {
     int64_t* shifted = indices.mutable_data<int64_t>() + count * rank;
     bool inside = true;
     for (int axis = 0; axis < rank; ++axis) {
@@ -192,13 +202,14 @@ FilledRows sparse_fill_empty_rows(const Device& device, const SparseTensor& x,
   default_value.shape().with_rank(0, "the default value");
   const Shape shape = to_shape(x.dense_shape());
   shape.require_rank_at_least(1, "the SparseTensor");
-  require_in_range(x, 1);
+  require_in_range(device, x, 1);
   const int64_t rows = shape[0], given = x.values().size();
   const Grouping by_row(device, given, rows, [&](int64_t i) { return index_of(x, i)[0]; });
 
   Tensor was_empty = device.allocate(boolean, {rows});
   int64_t count = given;
-  for (int64_t row = 0; row < rows; ++row) {
+  Pacer pacer(device);
+  for (int64_t row = 0; row < rows; ++row, pacer.advance()) {
     was_empty.mutable_data<bool>()[row] = by_row[row].empty();
     count += by_row[row].empty();
   }
@@ -208,12 +219,13 @@ FilledRows sparse_fill_empty_rows(const Device& device, const SparseTensor& x,
   Tensor indices = device.zeros(int64, {count, rank});
   Tensor values = device.allocate(x.values().dtype(), {count});
   Tensor destinations = device.allocate(int64, {given});
-  for (int64_t row = 0, next = 0; row < rows; ++row) {
+  for (int64_t row = 0, next = 0; row < rows; ++row, pacer.advance()) {
     if (by_row[row].empty()) {
       indices.mutable_data<int64_t>()[next * rank] = row;
       copy_elements(default_value, 0, values, next++, 1);
     }
     for (const int64_t i : by_row[row]) {
+      pacer.advance();
       destinations.mutable_data<int64_t>()[i] = next;
       copy_elements(x.indices(), i * rank, indices, next * rank, rank);
       copy_elements(x.values(), i, values, next++, 1);

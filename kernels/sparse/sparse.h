@@ -25,9 +25,9 @@ inline int64_t offset_in(const Shape& shape, std::span<const int64_t> index) {
 }
 
 /// Throws unless every index is within the dense shape on its first `axes` axes.
-void require_in_range(const SparseTensor& x, int axes = Shape::kMaxRank);
+void require_in_range(const Device& device, const SparseTensor& x, int axes = Shape::kMaxRank);
 /// Throws unless the indices are in row-major order, with no repeats.
-void require_ordered(const SparseTensor& x);
+void require_ordered(const Device& device, const SparseTensor& x);
 
 /// A tensor of int64 that lists the sizes.
 Tensor sizes_of(const Device& device, const Shape& shape);

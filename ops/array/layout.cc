@@ -5,6 +5,7 @@
 
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/pacer.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
@@ -98,7 +99,8 @@ const OpDef kInvertPermutation = {
           dispatch_index(order.dtype(), [&]<class T>() {
             T* inverse = result.mutable_data<T>();
             std::fill_n(inverse, order.size(), -1);
-            for (int64_t i = 0; i < order.size(); ++i) {
+            kernels::Pacer pacer(context.device());
+            for (int64_t i = 0; i < order.size(); ++i, pacer.advance()) {
               const T target = order.data<T>()[i];
               if (target < 0 || target >= order.size() || inverse[target] != -1) {
                 fail(format_values(order), " is not a permutation: entry ", i, " is ", target, ".");

@@ -324,9 +324,11 @@ const OpDef kRange = {
             const auto start = static_cast<Wide>(*context.input(0).data<T>());
             const auto delta = static_cast<Wide>(*context.input(2).data<T>());
             T* out = result.mutable_data<T>();
-            for (int64_t i = 0, count = result.size(); i < count; ++i) {
-              out[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
-            }
+            context.device().parallel_for(result.size(), 1, [=](int64_t first, int64_t last) {
+              for (int64_t i = first; i < last; ++i) {
+                out[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
+              }
+            });
           });
           context.output() = std::move(result);
         },

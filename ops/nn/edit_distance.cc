@@ -8,7 +8,7 @@
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -34,7 +34,7 @@ Shape distances_shape(const Shape& hypothesis, const Shape& truth) {
 class Sequences {
  public:
   Sequences(const Device& device, const SparseTensor& x, const Shape& shape)
-      : values_(checked(x, shape).values()),
+      : values_(checked(device, x, shape).values()),
         entries_(device, values_.size(), shape.num_elements(),
                  [&](int64_t i) { return kernels::offset_in(shape, kernels::index_of(x, i)); }) {}
 
@@ -45,9 +45,10 @@ class Sequences {
   }
 
  private:
-  static const SparseTensor& checked(const SparseTensor& x, const Shape& shape) {
-    kernels::require_in_range(x, shape.rank());
-    kernels::require_ordered(x);
+  static const SparseTensor& checked(const Device& device, const SparseTensor& x,
+                                     const Shape& shape) {
+    kernels::require_in_range(device, x, shape.rank());
+    kernels::require_ordered(device, x);
     return x;
   }
 

@@ -12,7 +12,7 @@
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -27,16 +27,17 @@ Shape logits_shape(Arguments args) {
   return args.shape(0);
 }
 
-template <Tensor (*kKernel)(const Device&, const Tensor&)>
+template <Tensor (*kKernel)(const Device&, Tensor)>
 void compute_on_logits(KernelContext& context) {
   logits_shape(context);
-  context.output() = kKernel(context.device(), context.input(0));
+  context.output() = kKernel(context.device(), context.take(0));
 }
 
 Value sum_classes(const Value& x) { return reduce_sum(x, -1, {.keepdims = true}); }
 
+// A masked class passes nothing on, even if its gradient is infinite, as that of a logarithm is.
 Value softmax_gradient(const Value& probabilities, const Value& grad) {
-  return (grad - sum_classes(grad * probabilities)) * probabilities;
+  return multiply_no_nan(grad - sum_classes(multiply_no_nan(grad, probabilities)), probabilities);
 }
 
 const OpDef kSoftmax = {
@@ -44,6 +45,7 @@ const OpDef kSoftmax = {
     .infer = internal::infer_with<logits_shape, 1>,
     .compute = compute_on_logits<kernels::softmax>,
     .gradient = [](Backward& b) { b.add(0, softmax_gradient(b.output(), b.grad())); },
+    .traits = &internal::kTraits<internal::Role::softmax, internal::rows_before_last_axis>,
 };
 
 const OpDef kLogSoftmax = {
@@ -51,6 +53,7 @@ const OpDef kLogSoftmax = {
     .infer = internal::infer_with<logits_shape, 1>,
     .compute = compute_on_logits<kernels::log_softmax>,
     .gradient = [](Backward& b) { b.add(0, b.grad() - sum_classes(b.grad()) * exp(b.output())); },
+    .traits = &internal::kTraits<internal::Role::log_softmax, internal::rows_before_last_axis>,
 };
 
 // The two cross entropies take (logits, labels), and give the loss and its gradient by the logits.
@@ -96,7 +99,7 @@ void cross_entropy_gradient(Backward& b) {
   if (b.needs(0)) b.add(0, sum_to_shape_of(logits_gradient(b), b.input(0)));
   if (!b.needs(1)) return;
   const Value logits = broadcast_to(b.input(0), shape_of(b.output(1)));
-  Value grad = expand_dims(b.grad(0), -1) * -log_softmax(logits);
+  Value grad = multiply_no_nan(-log_softmax(logits), expand_dims(b.grad(0), -1));
   if (b.raw_grad(1)) grad = grad - b.grad(1);
   b.add(1, sum_to_shape_of(grad, b.input(1)));
 }
@@ -108,9 +111,9 @@ const OpDef kCrossEntropy = {
         [](KernelContext& context) {
           const Device& device = context.device();
           const Shape shape = dense_examples_shape(context);
-          const Tensor logits = kernels::broadcast_to(device, context.input(0), shape);
           const Tensor labels = kernels::broadcast_to(device, context.input(1), shape);
-          set_outputs(context, kernels::cross_entropy(device, logits, labels));
+          Tensor logits = kernels::broadcast_to(device, context.take(0), shape);
+          set_outputs(context, kernels::cross_entropy(device, std::move(logits), labels));
         },
     .gradient = cross_entropy_gradient,
 };
@@ -121,7 +124,7 @@ const OpDef kSparseCrossEntropy = {
     .compute =
         [](KernelContext& context) {
           sparse_examples_shape(context);
-          set_outputs(context, kernels::sparse_cross_entropy(context.device(), context.input(0),
+          set_outputs(context, kernels::sparse_cross_entropy(context.device(), context.take(0),
                                                              context.input(1)));
         },
     .gradient = [](Backward& b) { b.add(0, logits_gradient(b)); },
@@ -195,9 +198,11 @@ Value sigmoid_cross_entropy_with_logits(const Operand& labels, const Operand& lo
         x.graph(), "sigmoid_cross_entropy_with_logits",
         to_string("The logits need labels of shape ", x.shape(), ", but got ", in[1].shape(), "."));
   }
-  // max(x, 0) - x * labels + log(1 + exp(-|x|)), in a form whose gradient is right at 0.
+  // max(x, 0) - x * labels + log(1 + exp(-|x|)), in a form whose gradient is right at 0, and in
+  // which an infinite logit that agrees with its label costs nothing.
   const Value positive = x >= 0;
-  return where(positive, x, 0) - x * in[1] + log1p(exp(where(positive, -x, x)));
+  const Value magnitude = where(positive, x, -x);
+  return multiply_no_nan(magnitude, where(positive, 1 - in[1], in[1])) + log1p(exp(-magnitude));
 }
 
 Value l2_loss(const Operand& x) { return reduce_sum(square(dense_input("l2_loss", x))) / 2; }

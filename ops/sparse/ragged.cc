@@ -14,7 +14,7 @@
 #include "runnel/ops/sparse/indexed_slices.h"
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -204,6 +204,7 @@ const OpDef kRaggedGather = {
           b.add(values, indexed_slices(sources, grad, shape_of(b.input(values), int64))
                             .with_origin({.gather = &b.node()}));
         },
+    .traits = &internal::kTraitsWithPositions<internal::Role::other>,
 };
 
 // The splits, then the values.

@@ -3,12 +3,13 @@
 #include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
+#include "runnel/kernels/pacer.h"
 #include "runnel/kernels/sparse/sparse.h"
 #include "runnel/kernels/sparse/tensor_proto.h"
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -46,16 +47,18 @@ void serialize_rows(KernelContext& c) {
   const SparseTensor x = sparse_input(c, 0);
   const Shape shape = to_shape(x.dense_shape());
   shape.require_rank_at_least(2, "the SparseTensor");
-  kernels::require_in_range(x);
-  kernels::require_ordered(x);
+  kernels::require_in_range(c.device(), x);
+  kernels::require_ordered(c.device(), x);
 
   const int64_t count = x.values().size(), rank = shape.rank() - 1;
   Tensor inner = c.device().allocate(int64, {count, rank});
-  for (int64_t i = 0; i < count; ++i) {
+  kernels::Pacer pacer(c.device());
+  for (int64_t i = 0; i < count; ++i, pacer.advance()) {
     copy_elements(x.indices(), i * (rank + 1) + 1, inner, i * rank, rank);
   }
   c.output() = c.device().allocate(string, {shape[0], 3});
   for (int64_t row = 0, last = 0; row < shape[0]; ++row) {
+    c.device().stop_if_interrupted();
     const int64_t first = last;
     while (last < count && kernels::index_of(x, last)[0] == row) ++last;
     encode(
@@ -98,6 +101,7 @@ SparseTensor deserialize(const Device& device, const Tensor& serialized, const S
   Shape largest;
   int64_t count = 0;
   for (int64_t i = 0; i < batch.num_elements(); ++i) {
+    device.stop_if_interrupted();
     const Shape own =
         to_shape(items.emplace_back(decode(device, strings + 3 * i, dtype)).dense_shape());
     if (i == 0) largest = own;
@@ -117,8 +121,9 @@ SparseTensor deserialize(const Device& device, const Tensor& serialized, const S
   int64_t* next = indices.mutable_data<int64_t>();
   std::array<int64_t, Shape::kMaxRank> place = {};  // The item's index in the batch.
   int64_t done = 0;
+  kernels::Pacer pacer(device);
   for (const SparseTensor& item : items) {
-    for (int64_t i = 0; i < item.values().size(); ++i) {
+    for (int64_t i = 0; i < item.values().size(); ++i, pacer.advance()) {
       next = std::copy_n(place.begin(), batch.rank(), next);
       next = std::copy_n(kernels::index_of(item, i).begin(), largest.rank(), next);
       copy_elements(item.values(), i, values, done++, 1);

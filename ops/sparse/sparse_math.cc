@@ -4,6 +4,7 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/elements.h"
+#include "runnel/kernels/sparse/products.h"
 #include "runnel/kernels/sparse/sparse_math.h"
 #include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/layout.h"
@@ -17,7 +18,7 @@
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {

@@ -2,19 +2,19 @@
 
 #include <atomic>
 #include <limits>
-#include <numeric>
 
 #include "runnel/core/elements.h"
 #include "runnel/core/graph_state.h"
 #include "runnel/core/resources.h"
 #include "runnel/kernels/dense/gather.h"
 #include "runnel/kernels/dense/random.h"
+#include "runnel/kernels/pacer.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/state/random_key.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -110,8 +110,9 @@ Tensor shuffled(const Device& device, uint64_t key, const Tensor& x) {
   if (x.rank() == 0 || x.size() == 0) return x;
   Tensor order = device.allocate(int64, {x.dim(0)});
   const std::span<int64_t> rows = order.mutable_values<int64_t>();
-  std::iota(rows.begin(), rows.end(), 0);
-  for (size_t i = 1; i < rows.size(); ++i) {
+  kernels::Pacer pacer(device);
+  for (size_t i = 0; i < rows.size(); ++i, pacer.advance()) {
+    rows[i] = static_cast<int64_t>(i);
     std::swap(rows[i], rows[kernels::derive_key(key, i) % (i + 1)]);
   }
   return kernels::gather(device, x, order);

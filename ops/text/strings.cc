@@ -6,9 +6,10 @@
 #include "absl/strings/numbers.h"
 #include "runnel/core/access.h"
 #include "runnel/core/elements.h"
+#include "runnel/kernels/pacer.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -18,7 +19,8 @@ void require_strings(const Type& type) {
 }
 
 // Reads a number such as -12.5 at the start of the text, exactly, and returns its length. Returns 0
-// for any that is less plain. A general parser would take most of the time of an input pipeline.
+// for any that is less plain. Parsing is much of an input pipeline's time, and std::from_chars
+// takes half as long again: 18 ns against 12 for a float such as -0.1234 (GCC 12, AMD EPYC).
 template <class T>
 size_t parse_short_decimal(std::string_view text, T& number) {
   constexpr std::array kPowers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -85,8 +87,10 @@ const OpDef kStringToNumber = {
     .bind = [](const Node& node, Resources&) -> Kernel {
       return [dtype = node.outputs[0].dtype](KernelContext& c) {
         c.output() = c.device().allocate(dtype, c.input(0).shape());
+        kernels::Pacer pacer(c.device());
         for (int64_t i = 0; i < c.output().size(); ++i) {
           const std::string& text = c.input(0).data<std::string>()[i];
+          pacer.advance(std::ssize(text) + 1);
           if (parse(text, c.output(), i)) continue;
           fail("Could not convert string ", i, ", \"", text, "\", to ", dtype, ".");
         }
@@ -133,7 +137,11 @@ class CsvDecoder {
                                       text_bytes(fallback) * static_cast<double>(records.size()));
       }
     }
-    for (int64_t i = 0; i < records.size(); ++i) decode(c, i);
+    kernels::Pacer pacer(c.device());
+    for (int64_t i = 0; i < records.size(); ++i) {
+      pacer.advance(std::ssize(records.data<std::string>()[i]) + 1);
+      decode(c, i);
+    }
   }
 
  private:
