@@ -5,12 +5,14 @@
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gather.h"
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/pacer.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
 #include "runnel/ops/array/slicing_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/math/norms.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/sparse/indexed_slices.h"
@@ -18,12 +20,14 @@
 #include "runnel/ops/state/variables.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
 
 using internal::Arguments;
+using internal::kTraitsWithPositions;
+using internal::Role;
 
 // GatherV2, and ResourceGather, which reads a variable.
 
@@ -52,7 +56,7 @@ void gather_gradient(Backward& b, const Value& axis) {
                  internal::add_at_index(b.take_sum(0), shape.axis_index(*known), b.input(1), grad));
   }
   // Numbering the slices, and gathering their numbers, tells where each came from.
-  const Value sizes = shape_of(b.input(0), axis.dtype());
+  const Value sizes = shape_of(b.input(0), int64);
   const Value leading = subscript(sizes, {Range{0, axis % size(sizes, axis.dtype()) + 1}});
   const Value count = reduce_prod(leading);
   const Value sources =
@@ -94,6 +98,7 @@ const OpDef kGather = {
       };
     },
     .gradient = [](Backward& b) { gather_gradient(b, b.input(2)); },
+    .traits = &kTraitsWithPositions<Role::gather>,
 };
 
 // The axis is the one after the batch's.
@@ -121,6 +126,7 @@ const OpDef kResourceGather = {
         [](Backward& b) {
           gather_gradient(b, b.graph().constant(b.node().attr<int64_t>("batch_dims")));
         },
+    .traits = &kTraitsWithPositions<Role::variable_gather>,
 };
 
 // GatherNd.
@@ -151,6 +157,7 @@ const OpDef kGatherNd = {
           const Value grad = b.grad();
           b.add(0, tensor_scatter_nd_add(b.take_sum(0), indices, grad));
         },
+    .traits = &kTraitsWithPositions<Role::other>,
 };
 
 // OneHot, whose inputs are the indices, the depth, and the values for on and off.
@@ -190,7 +197,8 @@ const OpDef kOneHot = {
         Access::require_room_for_text(
             device, text_bytes(context.input(2)) * static_cast<double>(indices.size()));
         Tensor result = device.own(kernels::broadcast_to(device, context.input(3), shape));
-        for (int64_t i = 0; i < indices.size(); ++i) {
+        kernels::Pacer pacer(device);
+        for (int64_t i = 0; i < indices.size(); ++i, pacer.advance()) {
           const int64_t hot =
               indices.dtype() == uint8 ? indices.data<uint8_t>()[i] : index_at(indices, i);
           if (hot < 0 || hot >= around.size) continue;
@@ -234,9 +242,11 @@ Value embedding_lookup(const Operand& params, const Operand& ids, EmbeddingOptio
   const int table_rank = params.shape().rank();
   const Value axes = table_rank != unknown ? range(rows.graph().constant(1 - table_rank), 0)
                                            : range(rank(ids), rank(rows));
-  // Clipping before the root keeps the gradient finite at a row of zeros.
-  const Value squares = maximum(reduce_sum(square(rows), axes, {.keepdims = true}), limit * limit);
-  return rows * (limit / sqrt(squares));
+  const internal::Norm norm([&](const Value& unit) {
+    return reduce_sum(square(unit ? rows * unit : rows), axes, {.keepdims = true});
+  });
+  const internal::Shrinking shrinking(norm, limit);
+  return rows * shrinking.first * shrinking.second;
 }
 
 Value one_hot(const Operand& indices, const Operand& depth) {

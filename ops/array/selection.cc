@@ -12,7 +12,7 @@
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -70,7 +70,7 @@ const OpDef kTopK = {
         },
     .gradient =
         [](Backward& b) {
-          const Value sizes = shape_of(b.input(0));
+          const Value sizes = shape_of(b.input(0), int64);
           const Value sources = gather(numbering(sizes), b.output(1), -1, -1);
           b.add(0, reshape(unsorted_segment_sum(b.grad(), sources, reduce_prod(sizes)), sizes));
         },

@@ -13,12 +13,15 @@
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
 
 using internal::Arguments;
+using internal::kTraits;
+using internal::Role;
+using internal::rows_before_listed_axes;
 using kernels::Reduction;
 
 // Sum, Mean, Prod, Max, Min, All and Any.
@@ -47,7 +50,7 @@ void require_bool(DType dtype) {
   if (dtype != boolean) fail("Expected bool, but got ", dtype, ".");
 }
 
-template <Reduction kHow, void (*kRequire)(DType) = require_number>
+template <Reduction kHow, Role kRole = Role::other, void (*kRequire)(DType) = require_number>
 constexpr OpDef reducing_op(std::string_view name, void (*gradient)(Backward&)) {
   return {
       .name = name,
@@ -65,6 +68,7 @@ constexpr OpDef reducing_op(std::string_view name, void (*gradient)(Backward&)) 
         };
       },
       .gradient = gradient,
+      .traits = &kTraits<kRole, rows_before_listed_axes>,
   };
 }
 
@@ -109,7 +113,7 @@ void extreme_gradient(Backward& b) {
 // and so is right at zeros. The reduced axes are first moved to the front and merged.
 void product_gradient(Backward& b) {
   const Value grad = unreduced(b, b.grad());
-  const Value sizes = shape_of(b.input(0));
+  const Value sizes = shape_of(b.input(0), int64);
   const Value all = range(size(sizes));
   const Value axes = positive_axes(b);
   const Value is_kept = dynamic_stitch({all, axes}, {ones_like(all), zeros_like(axes)});
@@ -124,13 +128,13 @@ void product_gradient(Backward& b) {
   b.add(0, reshape(factors, sizes) * grad);
 }
 
-const OpDef kSum = reducing_op<Reduction::sum>("Sum", sum_gradient);
-const OpDef kMean = reducing_op<Reduction::mean>("Mean", mean_gradient);
+const OpDef kSum = reducing_op<Reduction::sum, Role::sum>("Sum", sum_gradient);
+const OpDef kMean = reducing_op<Reduction::mean, Role::mean>("Mean", mean_gradient);
 const OpDef kProd = reducing_op<Reduction::product>("Prod", product_gradient);
-const OpDef kMax = reducing_op<Reduction::maximum>("Max", extreme_gradient);
+const OpDef kMax = reducing_op<Reduction::maximum, Role::maximum>("Max", extreme_gradient);
 const OpDef kMin = reducing_op<Reduction::minimum>("Min", extreme_gradient);
-const OpDef kAll = reducing_op<Reduction::minimum, require_bool>("All", no_gradient);
-const OpDef kAny = reducing_op<Reduction::maximum, require_bool>("Any", no_gradient);
+const OpDef kAll = reducing_op<Reduction::minimum, Role::other, require_bool>("All", no_gradient);
+const OpDef kAny = reducing_op<Reduction::maximum, Role::other, require_bool>("Any", no_gradient);
 
 Value reduce(const OpDef& op, const Operand& x, const Operand& axes, ReduceOptions options) {
   return add_op(op, {x, axes}, {{"keep_dims", options.keepdims}});
@@ -147,7 +151,7 @@ Value reduce_everything(const OpDef& op, const Operand& x) {
 
 // ArgMax and ArgMin.
 
-Shape arg_shape(Arguments args) {
+Shape arg_shape(Arguments args, DType dtype) {
   const Shape& x = args.shape(0);
   const std::optional<int64_t> axis = args.scalar(1, "the axis");
   if (args.dtype(0) != boolean) require_number(args.dtype(0));
@@ -155,6 +159,9 @@ Shape arg_shape(Arguments args) {
   if (!x.has_rank()) return x;
   if (!axis) return Shape::of_rank(x.rank() - 1);
   if (x.dim(*axis) == 0) fail("Axis ", *axis, " of shape ", x, " is empty, so it has no extreme.");
+  if (dtype == int32 && !std::in_range<int32_t>(x.dim(*axis) - 1)) {
+    fail("The positions along axis ", *axis, " of shape ", x, " do not fit int32. Ask for int64.");
+  }
   return reduced_shape(x, kernels::AxisSet().set(x.axis_index(*axis)), false);
 }
 
@@ -164,17 +171,19 @@ constexpr OpDef arg_op(std::string_view name) {
       .name = name,
       .infer = [](const Node& node) -> Types {
         internal::require_inputs(node, 2);
-        return {{internal::index_attr(node, "output_type"), arg_shape(node)}};
+        const DType dtype = internal::index_attr(node, "output_type");
+        return {{dtype, arg_shape(node, dtype)}};
       },
       .bind = [](const Node& node, Resources&) -> Kernel {
         return [dtype = node.attr<DType>("output_type")](KernelContext& context) {
-          arg_shape(context);
+          arg_shape(context, dtype);
           const Tensor& x = context.input(0);
           const int axis = x.shape().axis_index(index_at(context.input(1), 0));
           context.output() = kernels::arg_extreme(context.device(), x, axis, kHow, dtype);
         };
       },
       .gradient = no_gradient,
+      .traits = &kTraits<Role::other, rows_before_listed_axes>,
   };
 }
 
@@ -213,17 +222,30 @@ const OpDef kCumsum = {
     .infer = internal::infer_with<cumulative_shape, 2>,
     .bind = bind_cumulative<Reduction::sum>,
     .gradient = [](Backward& b) { b.add(0, sum_over_uses(b, b.grad())); },
+    .traits = &kTraits<Role::other, rows_before_listed_axes>,
 };
+
+// An element's factor in a result is that result divided by the element or, for a zero, the result
+// with 1 in the zero's place. From a line's third zero on, the factors and their derivatives are 0.
+void cumprod_gradient(Backward& b) {
+  const Value x = b.input(0), axis = b.input(1), grad = b.grad();
+  const CumulativeOptions options = cumulative_options(b.node());
+  const Value is_zero = equal(x, 0);
+  const Value zeros_so_far = cumsum(cast(is_zero, x.dtype()), axis, {.reverse = options.reverse});
+  Value result = where(is_zero, 0, sum_over_uses(b, b.output() * grad) / where(is_zero, 1, x));
+  for (const int nth : {1, 2}) {
+    const Value is_nth = is_zero & equal(zeros_so_far, nth);
+    const Value without = cumprod(where(is_nth, 1, x), axis, options);
+    result = where(is_nth, sum_over_uses(b, without * grad), result);
+  }
+  b.add(0, result);
+}
 
 const OpDef kCumprod = {
     .name = "Cumprod",
     .infer = internal::infer_with<cumulative_shape, 2>,
     .bind = bind_cumulative<Reduction::product>,
-    .gradient =
-        [](Backward& b) {
-          const Value x = b.input(0);
-          b.add(0, sum_over_uses(b, b.output() * b.grad()) / where(equal(x, 0), 1, x));
-        },
+    .gradient = cumprod_gradient,
 };
 
 Value accumulate(const OpDef& op, const Operand& x, const Operand& axis,
@@ -271,7 +293,10 @@ Value reduce_logsumexp(const Operand& x, const Operand& axes, ReduceOptions opti
   const std::vector<Value> in = dense_inputs("reduce_logsumexp", {x, axes});
   const Value largest = reduce_max(stop_gradient(in[0]), in[1], {.keepdims = true});
   const Value shift = where(is_finite(largest), largest, 0);
-  const Value kept = log(reduce_sum(exp(in[0] - shift), in[1], {.keepdims = true})) + shift;
+  const Value sum = reduce_sum(exp(in[0] - shift), in[1], {.keepdims = true});
+  // If every term is minus infinity, so is the result, and its gradient is 0.
+  const Value is_empty = equal(sum, 0);
+  const Value kept = log(where(is_empty, 1, sum)) + where(is_empty, largest, shift);
   // Summing over axes of size 1 only drops them.
   return options.keepdims ? kept : reduce_sum(kept, in[1]);
 }

@@ -13,7 +13,7 @@
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -104,7 +104,7 @@ void extreme_gradient(Backward& b) {
 }
 
 // The product of the others: the whole divided by the element or, for a segment's only zero, the
-// product without it.
+// product without it. Each of two zeros has the other as a factor, which a second derivative needs.
 void product_gradient(Backward& b) {
   const Value grad = b.grad();
   const Value ids = b.input(1);
@@ -112,8 +112,12 @@ void product_gradient(Backward& b) {
   const Value is_zero = equal(b.input(0), 0);
   const Value nonzero = where(is_zero, 1, b.input(0));
   const Value zeros = unsorted_segment_sum(cast(is_zero, int32), ids, count);
-  const Value without_zero = where(zeros > 1, 0, unsorted_segment_prod(nonzero, ids, count));
-  b.add(0, where(is_zero, spread(b, grad * without_zero), spread(b, grad * b.output()) / nonzero));
+  const Value without_zeros = where(zeros > 2, 0, unsorted_segment_prod(nonzero, ids, count));
+  const Value own = where(is_zero, b.input(0), 0);
+  const Value other_zero = spread(b, unsorted_segment_sum(own, ids, count)) - own;
+  const Value at_zero =
+      multiply_no_nan(spread(b, grad * without_zeros), where(spread(b, zeros) > 1, other_zero, 1));
+  b.add(0, where(is_zero, at_zero, spread(b, grad * b.output()) / nonzero));
 }
 
 template <Scatter kHow, int kInputs>
@@ -141,7 +145,7 @@ const OpDef kMin = segment_op<Scatter::minimum, 2>("SegmentMin");
 
 void check_updates(Arguments args, int indices, const Shape& shape) {
   require_index(args.dtype(indices));
-  require_number(args.dtype(indices + 1));
+  if (args.dtype(indices + 1) != boolean) require_number(args.dtype(indices + 1));
   const Shape wanted = kernels::gather_nd_shape(shape, args.shape(indices));
   if (!wanted.compatible_with(args.shape(indices + 1))) {
     fail("Indices of shape ", args.shape(indices), " into shape ", shape, " need updates of shape ",
@@ -153,7 +157,8 @@ Tensor add_at(const Device& device, Tensor x, const Tensor& indices, const Tenso
   const Shape shape = x.shape();
   const Tensor rows = kernels::flatten_positions(device, indices, shape);
   Tensor table = device.own(std::move(x)).reshaped(kernels::as_rows(shape, indices.dim(-1)));
-  kernels::scatter_rows(device, table, rows, updates, Scatter::add);
+  kernels::scatter_rows(device, table, rows, updates,
+                        updates.dtype() == boolean ? Scatter::maximum : Scatter::add);
   return std::move(table).reshaped(shape);
 }
 
@@ -196,6 +201,7 @@ const OpDef kTensorScatterAdd = {
           b.add(0, grad);
           if (b.needs(2)) b.add(2, gather_nd(grad, b.input(1)));
         },
+    .traits = &internal::kTraits<internal::Role::scatter_add>,
 };
 
 }  // namespace
@@ -234,8 +240,13 @@ Value segment_sum(const Operand& data, const Operand& segment_ids) {
 
 Value segment_mean(const Operand& data, const Operand& segment_ids) {
   const std::vector<Value> in = dense_inputs("segment_mean", {data, segment_ids});
-  const Value sums = segment_sum(in[0], in[1]);
-  return sums / maximum(segment_sum(ones_like(in[0]), in[1]), 1);
+  const DType dtype = in[0].dtype();
+  const Value terms = is_number(dtype) && !is_float(dtype) ? cast(in[0], int64) : in[0];
+  const Value sums = segment_sum(terms, in[1]);
+  const Value counts = maximum(segment_sum(ones_like(terms), in[1]), 1);
+  if (is_float(dtype)) return sums / counts;
+  const Value rounds_up = (sums < 0) & not_equal(sums % counts, 0);
+  return cast(floor_div(sums, counts) + cast(rounds_up, int64), dtype);
 }
 
 Value segment_prod(const Operand& data, const Operand& segment_ids) {
