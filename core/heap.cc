@@ -45,7 +45,7 @@ size_t Heap::allowance(size_t peak) const {
 }
 
 void* Heap::take_new(size_t bytes) {
-  const size_t size = block_size(lines_for(bytes));
+  const size_t size = fit_for(bytes).size;
   if (void* block = cut_from_spare(size)) return block;
 
   const size_t allowed = allowance(std::max(recent_peak(), used_ + size));
@@ -88,15 +88,14 @@ void Heap::add_spare(Range range) {
   ASAN_UNPOISON_MEMORY_REGION(range.start, sizeof(Buffer));
   auto* spare = new (range.start) Buffer;
   spare->bytes = range.size;
-  spare->next_free = std::exchange(spares_[class_of(range.size / kLine - 1)], spare);
+  spare->next_free = std::exchange(spares_[class_of(range.size)], spare);
   spare_bytes_ += range.size;
 }
 
 // Takes from one of the smallest spares that are large enough.
 void* Heap::cut_from_spare(size_t size) {
-  auto* const list =
-      std::find_if(spares_.data() + class_of(size / kLine - 1), spares_.data() + kClasses,
-                   [](const Buffer* first) { return first != nullptr; });
+  auto* const list = std::find_if(spares_.data() + class_of(size), spares_.data() + kClasses,
+                                  [](const Buffer* first) { return first != nullptr; });
   if (list == spares_.data() + kClasses) return nullptr;
   Buffer* spare = std::exchange(*list, (*list)->next_free);
   spare_bytes_ -= spare->bytes;
@@ -150,7 +149,7 @@ bool Heap::map(size_t size) {
 
 // Unmaps the whole pages inside each spare. Its two ends stay, as smaller spares.
 void Heap::unmap_spares() {
-  for (size_t index = class_of(kSmallestHole / kLine); index < kClasses; ++index) {
+  for (size_t index = class_of(kSmallestHole); index < kClasses; ++index) {
     for (Buffer* spare = std::exchange(spares_[index], nullptr); spare != nullptr;) {
       const Range range = {reinterpret_cast<std::byte*>(spare), spare->bytes};
       spare = spare->next_free;

@@ -22,23 +22,23 @@ class Heap {
  public:
   /// Room for a `Buffer` and `bytes` after it, from a free list, or null.
   void* take_listed(size_t bytes) {
-    const size_t lines = lines_for(bytes);
-    Buffer*& first = listed_[class_of(lines)];
+    const Fit fit = fit_for(bytes);
+    Buffer*& first = listed_[fit.size_class];
     Buffer* block = first;
     if (block == nullptr) return nullptr;
     first = block->next_free;
     __builtin_prefetch(first, 1);  // A long loop's blocks have left the cache.
-    use(block_size(lines));
+    use(fit.size);
     return block;
   }
   /// The same from anywhere else. Null if the system has no more.
   void* take_new(size_t bytes);
   /// `bytes` is what the block was taken for.
   void give_back(Buffer* block, size_t bytes) {
-    const size_t lines = lines_for(bytes);
-    block->bytes = block_size(lines);
-    block->next_free = std::exchange(listed_[class_of(lines)], block);
-    used_ -= block->bytes;
+    const Fit fit = fit_for(bytes);
+    block->bytes = fit.size;
+    block->next_free = std::exchange(listed_[fit.size_class], block);
+    used_ -= fit.size;
   }
 
   /// What is in use now, such as variables, earns the heap no room to grow.
@@ -57,6 +57,10 @@ class Heap {
   static constexpr size_t kLine = sizeof(Buffer);
   static constexpr size_t kClasses = 256;
 
+  struct Fit {
+    size_t size_class;
+    size_t size;  // Of the block, with its header.
+  };
   struct Range {
     std::byte* start;
     size_t size;
@@ -68,17 +72,19 @@ class Heap {
   static int step_bits(size_t lines) {
     return std::max(static_cast<int>(std::bit_width(lines)) - 4, 0);
   }
-  // The cache lines of the smallest class that holds `bytes`.
-  static size_t lines_for(size_t bytes) {
-    const size_t last = (std::max<size_t>(bytes, 1) - 1) / kLine;
-    return ((last >> step_bits(last)) + 1) << step_bits(last);
+  // The smallest class that holds `bytes`.
+  static Fit fit_for(size_t bytes) {
+    const size_t last_line = (std::max<size_t>(bytes, 1) - 1) / kLine;
+    const size_t bits = step_bits(last_line);
+    const size_t steps = (last_line >> bits) + 1;
+    return {bits * 8 + steps, sizeof(Buffer) + (steps << bits) * kLine};
   }
-  // The largest class that `lines` can serve.
-  static size_t class_of(size_t lines) {
+  // The largest class that a block of this size can serve.
+  static size_t class_of(size_t size) {
+    const size_t lines = (size - sizeof(Buffer)) / kLine;
     const size_t bits = step_bits(lines);
     return std::min(bits * 8 + (lines >> bits), kClasses - 1);
   }
-  static size_t block_size(size_t lines) { return sizeof(Buffer) + lines * kLine; }
 
   void use(size_t size) {
     used_ += size;
