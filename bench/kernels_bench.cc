@@ -3,6 +3,8 @@
 
 #include <random>
 
+#include "runnel/core/access.h"
+#include "runnel/core/allocator.h"
 #include "runnel/core/thread_pool.h"
 #include "runnel/kernels/ctc/ctc.h"
 #include "runnel/kernels/dense/matmul.h"
@@ -35,7 +37,7 @@ struct Machine {
 
   rn::internal::Allocator::Handle allocator = rn::internal::Allocator::create();
   rn::internal::ThreadPool pool;
-  rn::Device device = {allocator.get(), &pool};
+  rn::Device device = rn::Access::device(allocator.get(), &pool);
 };
 
 void time_runs(State& state, rn::Session& session, const rn::Values& fetches,

@@ -11,7 +11,11 @@
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/state/variables.h"
 
+#include "runnel/runtime/passes/passes.h"
+
 namespace runnel::testing {
+
+[[maybe_unused]] const bool kVerifiesPrograms = (internal::verify_after_each_pass(), true);
 namespace {
 
 using ::testing::AssertionFailure;
@@ -19,7 +23,7 @@ using ::testing::AssertionSuccess;
 
 Graph& graph_of(const Values& values) {
   for (const Value& value : values) {
-    if (value) return value.graph();
+    if (value.has_value()) return value.graph();
   }
   fail("There is nothing to fetch.");
 }
