@@ -111,8 +111,8 @@ Tensor reduce_chunks(const Device& device, const Tensor& x, Around from, Reducer
 }
 
 // Calls `work(i, column, columns)` for each tile of columns in each of the matrices.
-void for_column_tiles(const Device& device, Around shape,
-                      absl::FunctionRef<void(int64_t, int64_t, int64_t)> work) {
+template <class Work>
+void for_column_tiles(const Device& device, Around shape, Work work) {
   const int64_t tiles = (shape.inner + kColumnsInTile - 1) / kColumnsInTile;
   const int64_t cost = shape.size * std::min(shape.inner, kColumnsInTile);
   device.parallel_for(shape.outer * tiles, cost, [&](int64_t first, int64_t last) {
@@ -213,16 +213,16 @@ void accumulate_columns(const Device& device, const T* in, T* out, int64_t rows,
     const Running<T> before = std::exchange(total, Combine()(total, Running<T>{in[at]}));
     out[at] = static_cast<T>(exclusive ? before : total);
   };
+  if (columns == 1) {
+    Running<T> total = identity;  // This stays in a register.
+    return serial_for(device, rows, [&](int64_t first, int64_t last) {
+      for (int64_t r = first; r < last; ++r) step(total, r * stride);
+    });
+  }
   std::array<Running<T>, kColumnsInTile> room;
   Running<T>* const totals = room.data();
   std::fill_n(totals, columns, identity);
   serial_for(device, rows, [&](int64_t first, int64_t last) {
-    if (columns == 1) {
-      Running<T> total = *totals;  // This stays in a register.
-      for (int64_t r = first; r < last; ++r) step(total, r * stride);
-      *totals = total;
-      return;
-    }
     vectorised([=] {
       for (int64_t r = first; r < last; ++r) {
         for (int64_t c = 0; c < columns; ++c) step(totals[c], r * stride + c);

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kElementsWorthSharing = 131072;
 // A float32 sum of more terms than this could lose its fifth digit.
 constexpr int64_t kMostTermsInFloat = 256;
+constexpr int64_t kMostInBatch = 64;
 
 // A row of the table, and the row that goes into it.
 struct Move {
@@ -29,17 +30,24 @@ using ApplyMoves = void (*)(Tensor& table, const Tensor& rows, std::span<const M
 
 template <class T, class Combine, class From = T>
 void apply_moves(Tensor& table, const Tensor& rows, std::span<const Move> moves, int64_t width) {
-  const auto loop = [=, all = table.mutable_data<T>(), from = rows.data<From>(),
-                     is_scalar = rows.rank() == 0] {
+  T* const all = table.mutable_data<T>();
+  const From* const from = rows.data<From>();
+  const auto combine = [](T& to, const T& value) { to = Combine()(to, value); };
+  if (rows.rank() == 0) {
+    for (const Move move : moves) {
+      for (int64_t c = 0; c < width; ++c) combine(all[move.to * width + c], *from);
+    }
+    return;
+  }
+  if (width == 1) {
+    for (const Move move : moves) combine(all[move.to], from[move.from]);
+    return;
+  }
+  const auto loop = [=] {
     for (const Move move : moves) {
       T* __restrict to = all + move.to * width;
-      if (is_scalar || width == 1) {
-        const T& value = from[is_scalar ? 0 : move.from];
-        for (int64_t c = 0; c < width; ++c) to[c] = Combine()(to[c], value);
-        continue;
-      }
       const From* row = from + move.from * width;
-      for (int64_t c = 0; c < width; ++c) to[c] = Combine().template operator()<T>(to[c], row[c]);
+      for (int64_t c = 0; c < width; ++c) combine(to[c], row[c]);
     }
   };
   if constexpr (std::is_floating_point_v<T>) return vectorised(loop);
@@ -64,30 +72,6 @@ ApplyMoves choose(DType dtype, Scatter how) {
                          });
 }
 
-// Collects moves, so that a batch of rows is on its way from memory before the first is changed.
-class Batch {
- public:
-  Batch(ApplyMoves apply, Tensor& table, const Tensor& rows, int64_t width)
-      : apply_(apply), table_(table), rows_(rows), width_(width) {}
-
-  void add(Move move) {
-    moves_[count_++] = move;
-    if (count_ == moves_.size()) flush();
-  }
-
-  void flush() {
-    if (count_ > 0) apply_(table_, rows_, {moves_.data(), std::exchange(count_, 0)}, width_);
-  }
-
- private:
-  ApplyMoves apply_;
-  Tensor& table_;
-  const Tensor& rows_;
-  int64_t width_;
-  std::array<Move, 16> moves_;
-  size_t count_ = 0;
-};
-
 // The rows of a float32 table that get too many terms, with copies in double to sum them in.
 class LongSums {
  public:
@@ -98,7 +82,6 @@ class LongSums {
     // overflows are the distinct rows numbered.
     const bool shares_counters = table.dim(0) > 2 * count;
     if (!count_terms(device, indices, shares_counters ? count / 16 : table.dim(0))) return;
-    keys_ = indices;
     Tensor distinct;
     if (shares_counters) {
       Found found = unique(device, indices.reshaped({count}), int64);
@@ -116,26 +99,40 @@ class LongSums {
       rows_.mutable_data<int64_t>()[found] = row;
       slots[key] = found++;
     }
-    totals = device.allocate(float64, {found, width});
+    totals_ = device.allocate(float64, {found, width});
     for (int64_t slot = 0; slot < found; ++slot) {
       std::copy_n(table.data<float>() + index_at(rows_, slot) * width, width,
-                  totals.mutable_data<double>() + slot * width);
+                  totals_.mutable_data<double>() + slot * width);
     }
   }
 
-  // The row of `totals` for position `i` of the indices, which must not be negative; or -1.
-  int64_t slot_of(int64_t i) const {
-    return totals.has_value() ? slots_.data<int64_t>()[index_at(keys_, i)] : -1;
+  // Takes the moves that go to such rows out of `moves`, and makes them in double.
+  void take(std::span<Move>& moves, const Tensor& rows, int64_t width, Scatter how) {
+    if (!totals_.has_value()) return;
+    std::array<Move, kMostInBatch> taken;
+    size_t kept_count = 0, taken_count = 0;
+    const int64_t* const slots = slots_.data<int64_t>();
+    const int64_t* const keys = keys_.has_value() ? keys_.data<int64_t>() : nullptr;
+    for (const Move move : moves) {
+      // A branch here would often be mispredicted.
+      const int64_t slot = slots[keys != nullptr ? keys[move.from] : move.to];
+      moves[kept_count] = move;
+      taken[taken_count] = {slot, move.from};
+      kept_count += slot < 0;
+      taken_count += slot >= 0;
+    }
+    moves = moves.first(kept_count);
+    const ApplyMoves apply = how == Scatter::add ? apply_moves<double, decltype(kPlus), float>
+                                                 : apply_moves<double, decltype(kMinus), float>;
+    apply(totals_, rows, {taken.data(), taken_count}, width);
   }
 
   void write_back(Tensor& table, int64_t width) const {
-    for (int64_t slot = 0; totals.has_value() && slot < totals.dim(0); ++slot) {
-      std::copy_n(totals.data<double>() + slot * width, width,
+    for (int64_t slot = 0; totals_.has_value() && slot < totals_.dim(0); ++slot) {
+      std::copy_n(totals_.data<double>() + slot * width, width,
                   table.mutable_data<float>() + index_at(rows_, slot) * width);
     }
   }
-
-  Tensor totals;
 
  private:
   // Counts the keys in `slots_`, by their lowest bits. Returns whether any count is too high.
@@ -151,9 +148,11 @@ class LongSums {
     return std::any_of(counts, counts + counters, [](int64_t n) { return n > kMostTermsInFloat; });
   }
 
-  Tensor keys_;   // For each index, a small number that stands for its row.
-  Tensor slots_;  // For each key, its row of `totals`, or -1.
-  Tensor rows_;   // For each row of `totals`, its row of the table.
+  Tensor totals_;
+  Tensor
+      keys_;  // For each index, its number among the distinct ones. If absent, it is its own key.
+  Tensor slots_;  // For each key, its row of `totals_`, or -1.
+  Tensor rows_;   // For each row of `totals_`, its row of the table.
 };
 
 void scatter(const Device& device, Tensor& table, const Tensor& indices, const Tensor& rows,
@@ -180,31 +179,33 @@ void scatter(const Device& device, Tensor& table, const Tensor& indices, const T
   if (table.dtype() == float32 && (how == Scatter::add || how == Scatter::subtract)) {
     long_sums.find(device, table, indices, width);
   }
-  const ApplyMoves apply_in_double = how == Scatter::add
-                                         ? apply_moves<double, decltype(kPlus), float>
-                                         : apply_moves<double, decltype(kMinus), float>;
 
   // Each part of the work has its own rows of the table, and takes the indices in order. So the
   // result is that of one thread.
   const int64_t parts = row_bytes >= 128 && indices.size() > kElementsWorthSharing / width ? 4 : 1;
   const auto scatter_parts = [&](int64_t first, int64_t last) {
-    Batch in_table(apply, table, rows, width);
-    Batch in_double(apply_in_double, long_sums.totals, rows, width);
+    // A batch of rows is on its way from memory before the first is changed.
+    const int64_t batch_size = row_bytes <= 64 ? kMostInBatch : 16 * parts / (last - first);
+    std::array<Move, kMostInBatch> batch;
     Pacer pacer(device);
-    for (int64_t i = 0; i < indices.size(); ++i, pacer.advance(width)) {
-      const int64_t index = index_at(indices, i);
-      const int64_t part = index & (parts - 1);
-      if (index < 0 || part < first || part >= last) continue;
-      if (parts > 1 && rows.rank() > 0) prefetch_row(rows.data() + i * row_bytes, row_bytes);
-      if (const int64_t slot = long_sums.slot_of(i); slot >= 0) {
-        in_double.add({slot, i});
-      } else {
-        prefetch_row(table.data() + index * row_bytes, row_bytes);
-        in_table.add({index, i});
+    for (int64_t start = 0; start < indices.size(); start += batch_size) {
+      pacer.advance(batch_size * width);
+      size_t count = 0;
+      for (int64_t i = start, end = std::min(start + batch_size, indices.size()); i < end; ++i) {
+        const int64_t index = index_at(indices, i);
+        const int64_t part = index & (parts - 1);
+        batch[count] = {index, i};
+        count += (index >= 0) & (part >= first) & (part < last);
       }
+      std::span<Move> moves(batch.data(), count);
+      for (size_t i = 0; width > 1 && i < count; ++i) {
+        prefetch_row(table.data() + moves[i].to * row_bytes, row_bytes);
+        if (parts > 1 && rows.rank() > 0)
+          prefetch_row(rows.data() + moves[i].from * row_bytes, row_bytes);
+      }
+      long_sums.take(moves, rows, width, how);
+      apply(table, rows, moves, width);
     }
-    in_table.flush();
-    in_double.flush();
   };
   device.parallel_for(parts, parts == 1 ? 1 : kElementsWorthSharing, scatter_parts);
   long_sums.write_back(table, width);
