@@ -69,10 +69,14 @@ bool parse(std::string_view text, Tensor& out, int64_t i) {
       return absl::SimpleAtoi(number, out.mutable_data<int32_t>() + i);
     case int64:
       return absl::SimpleAtoi(number, out.mutable_data<int64_t>() + i);
-    default:
+    case string:
       out.mutable_data<std::string>()[i] = text;
       return true;
+    case uint8:
+    case boolean:
+      break;
   }
+  return false;
 }
 
 const OpDef kStringToNumber = {
