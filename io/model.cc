@@ -80,6 +80,21 @@ std::vector<Feed> asset_feeds(const ModelFile& file, const ImportedGraph& import
   return feeds;
 }
 
+// One variable's unknown shape may spread to another's. After a few attempts, any that are left
+// keep their shapes, and fail the runs that change those.
+std::unique_ptr<ModelState> import_model(const proto::MetaGraphDef& meta_graph,
+                                         const LoadOptions& options) {
+  constexpr int kMostAttempts = 4;
+  absl::flat_hash_set<std::string> reshaped_variables;
+  for (int attempt = 1;; ++attempt) {
+    const size_t known = reshaped_variables.size();
+    auto model = std::make_unique<ModelState>();
+    model->graph.on_warning(options.on_warning);
+    model->imported = import_graph(meta_graph, options, model->graph, reshaped_variables);
+    if (reshaped_variables.size() == known || attempt == kMostAttempts) return model;
+  }
+}
+
 std::unique_ptr<ModelState> load(const std::string& path, const LoadOptions& options) {
   // The graph and the variables must come from the same save.
   std::optional<ModelFile> opened;
@@ -96,10 +111,9 @@ std::unique_ptr<ModelState> load(const std::string& path, const LoadOptions& opt
   });
   const ModelFile& file = *opened;
   const proto::MetaGraphDef& meta_graph = *file.meta_graph;
-  auto model = std::make_unique<ModelState>();
-  model->graph.on_warning(options.on_warning);
+  std::unique_ptr<ModelState> model;
   concerning(file.path, [&] {
-    model->imported = import_graph(meta_graph, options, model->graph);
+    model = import_model(meta_graph, options);
     model->signatures = read_signatures(meta_graph, model->imported, model->graph);
     describe_variables(meta_graph, model->imported, model->graph);
     if (const std::string name = init_op_name(meta_graph); !file.folder.empty() && !name.empty()) {

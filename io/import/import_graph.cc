@@ -67,18 +67,19 @@ Value ImportedGraph::operation(const std::string& name) const {
 }
 
 ImportedGraph import_graph(const proto::MetaGraphDef& meta_graph, const LoadOptions& options,
-                           Graph& graph) {
+                           Graph& graph, absl::flat_hash_set<std::string>& reshaped_variables) {
   const proto::GraphDef& definition = meta_graph.graph_def();
   const Library library(definition, options);
   Import import = {library,
                    std::make_shared<SavedGradients>(meta_graph, options),
                    Emitter(graph),
-                   {definition.versions().producer(), reshaped_variables(library.top_level())}};
+                   {definition.versions().producer(), reshaped_variables}};
   Scope scope(import, library.top_level(), "");
   scope.import_all();
 
   ImportedGraph imported;
   imported.restored_keys = std::move(import.facts.restored_keys);
+  reshaped_variables = std::move(import.facts.reshaped_variables);
   imported.gradients = import.gradients;
   imported.nodes.reserve(definition.node_size());
   const Value nothing = group(graph, {});

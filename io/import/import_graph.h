@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "runnel/io/import/own_gradients.h"
 #include "runnel/io/model.h"
 
@@ -28,8 +29,11 @@ struct ImportedGraph {
 };
 
 /// Adds a GraphDef's nodes to an empty graph. Throws if they are inconsistent.
+///
+/// The `reshaped_variables` get unknown shapes. If an Assign turns out to reshape others, they are
+/// added, and the graph should be imported again.
 ImportedGraph import_graph(const proto::MetaGraphDef& meta_graph, const LoadOptions& options,
-                           Graph& graph);
+                           Graph& graph, absl::flat_hash_set<std::string>& reshaped_variables);
 
 /// Fills in what a summary says of nodes and ops.
 void summarize(const proto::GraphDef& definition, const Graph& graph, ModelSummary& summary);

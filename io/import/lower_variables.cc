@@ -12,24 +12,14 @@ namespace {
 constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 constexpr std::string_view kDefaultContainer = "localhost";
 
-const std::string& variable_name(const std::string& shared_name, const std::string& node_name) {
-  return shared_name.empty() || shared_name == kAnonymous ? node_name : shared_name;
-}
-
 std::string container_of(const Node& handle) {
   const auto* container = handle.find_attr<std::string>("container");
   return container != nullptr ? *container : "";
 }
 
 Items lower_variable(const SourceNode& node) {
-  std::string name = variable_name(node.attr("shared_name").s(), node.name());
-  const DType dtype = node.dtype("dtype");
-  Shape declared = node.shape("shape");
-  if ((node.op() == "Variable" && declared.rank() == 0) ||
-      node.facts.reshaped_variables.contains(name)) {
-    declared = Shape::any();
-  }
-
+  const std::string& shared_name = node.attr("shared_name").s();
+  std::string name = shared_name.empty() || shared_name == kAnonymous ? node.name() : shared_name;
   // One name in two containers is two variables. The later is called NAME@CONTAINER.
   const std::string& given = node.attr("container").s();
   const std::string container = given == kDefaultContainer ? "" : given;
@@ -41,6 +31,13 @@ Items lower_variable(const SourceNode& node) {
     found = state.variable_by_name.find(name);
   }
   const bool is_new = found == state.variable_by_name.end();
+
+  const DType dtype = node.dtype("dtype");
+  Shape declared = node.shape("shape");
+  if ((node.op() == "Variable" && declared.rank() == 0) ||
+      node.facts.reshaped_variables.contains(name)) {
+    declared = Shape::any();
+  }
   Item item(is_new ? declare_variable(node.graph, name, dtype, declared, true)
                    : Value(state.variables[found->second].handle->output()));
   if (is_new && !container.empty()) item.last_node()->attrs.emplace_back("container", container);
@@ -61,6 +58,10 @@ Items lower_ref_write(const SourceNode& node) {
   inputs.reserve(node.input_count());
   for (int i = 0; i < node.input_count(); ++i) {
     inputs.push_back(arguments[i].is_ref ? node.variable(i) : node.input(i));
+  }
+  if (node.op() == "Assign" && !node.attr("validate_shape").b() &&
+      !inputs[1].shape().refines(inputs[0].shape())) {
+    node.facts.reshaped_variables.insert(Variable(inputs[0]).name());
   }
   Item result;
   result.after = node.add(resource_op(node.op()), inputs)[0].value.output().node;
@@ -128,35 +129,5 @@ constexpr Lowering kLowerings[] = {
 }  // namespace
 
 Lowerings variable_lowerings() { return kLowerings; }
-
-absl::flat_hash_set<std::string> reshaped_variables(const Topology& topology) {
-  absl::flat_hash_set<std::string> names;
-  absl::flat_hash_set<const Vertex*> seen;
-  const auto source = [&](const Vertex& vertex, int input) {
-    return &topology.vertices[vertex.inputs[input].vertex];
-  };
-  const auto has_op = [](const Vertex* vertex, std::string_view op) {
-    return vertex->signature != nullptr && vertex->node->op() == op;
-  };
-  for (const Vertex& vertex : topology.vertices) {
-    if (!has_op(&vertex, "Assign") || vertex.inputs.empty() ||
-        vertex.signature->find_attr(*vertex.node, "validate_shape")->b()) {
-      continue;
-    }
-    // A saver that reshapes what it restores keeps the variable's shape.
-    const Vertex* value = source(vertex, 1);
-    if (has_op(value, "Reshape") && !value->inputs.empty() &&
-        has_op(source(*value, 0), "RestoreV2")) {
-      continue;
-    }
-    const Vertex* target = source(vertex, 0);
-    while (!target->inputs.empty() && seen.insert(target).second) target = source(*target, 0);
-    if (has_op(target, "Variable") || has_op(target, "VariableV2")) {
-      const proto::AttrValue* shared = target->signature->find_attr(*target->node, "shared_name");
-      names.insert(variable_name(shared->s(), target->node->name()));
-    }
-  }
-  return names;
-}
 
 }  // namespace runnel::internal

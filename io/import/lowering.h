@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "runnel/io/import/emitter.h"
-#include "runnel/io/import/topology.h"
+#include "runnel/io/op_signature.h"
 #include "runnel/ops/support/registry.h"
 
 namespace runnel::internal {
@@ -17,13 +17,11 @@ namespace runnel::internal {
 /// What lowerings know of the whole graph, and find out about it.
 struct GraphFacts {
   int producer = 0;  // The version of the GraphDef.
+  /// The reference variables that an Assign may give another shape.
   absl::flat_hash_set<std::string> reshaped_variables = {};
   /// The key in a checkpoint of each output of the RestoreV2 nodes.
   absl::flat_hash_map<Output, std::string> restored_keys = {};
 };
-
-/// The names of the reference variables that an Assign may give another shape.
-absl::flat_hash_set<std::string> reshaped_variables(const Topology& topology);
 
 /// Thrown for an input that is a gap, where no stand-in will do.
 struct Blocked {

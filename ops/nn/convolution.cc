@@ -23,6 +23,9 @@ Size2D spatial_attr(const Node& node, std::string_view name) {
   if (list == nullptr && name != "strides") return {1, 1};
   const auto& sizes = node.attr<std::vector<int64_t>>(name);
   const auto is_valid = [](int64_t size) { return size >= 1 && size <= kLargestSetting; };
+  if (name == "ksize" && sizes.size() == 4 && sizes[3] > 1) {
+    fail_with(absl::StatusCode::kUnimplemented, "Pooling across channels is not supported.");
+  }
   if (sizes.size() != 4 || sizes[0] != 1 || sizes[3] != 1 || !is_valid(sizes[1]) ||
       !is_valid(sizes[2])) {
     fail("Expected ", name, " to be [1, height, width, 1], all positive, but got ",

@@ -254,9 +254,15 @@ TEST_F(Loading, AValidGraphThatCannotRunIsUnimplementedWhereItIsNeeded) {
   const std::string branches = attr("Tin", floats) + attr("Tout", floats) +
                                attr("then_branch", "func { name: 'f' }") +
                                attr("else_branch", "func { name: 'same' }");
+  const auto pool = [](const std::string& x, const std::string& dtype, const std::string& sizes) {
+    const std::string window = "list { i: " + sizes + " }";
+    return node("z", "MaxPool", {x},
+                attr("T", "type: " + dtype) + attr("ksize", window) + attr("strides", window) +
+                    attr("padding", "s: 'VALID'"));
+  };
   const std::map<std::string, std::string> graphs = {
-      {"DT_STRING",
-       input("s", "DT_STRING") + node("z", "AddV2", {"s", "s"}, attr("T", "type: DT_STRING"))},
+      {"DT_INT32", input("i", "DT_INT32") + pool("i", "DT_INT32", "[1, 1, 1, 1]")},
+      {"across channels", pool("x", "DT_FLOAT", "[1, 1, 1, 2]")},
       {"rank above 8", input("t", "DT_FLOAT", attr("shape", eight_axes)) +
                            integers("axis", " int_val: 0") +
                            node("z", "ExpandDims", {"t", "axis"})},
@@ -363,6 +369,18 @@ TEST_F(Loading, ValidateShapeDecidesWhetherAVariableMayChangeItsShape) {
   EXPECT_EQ(assign_twice("shape { unknown_rank: true }", "b: false"), StatusCode::kOk);
   EXPECT_EQ(assign_twice("shape { unknown_rank: true }", "b: true"), StatusCode::kInvalidArgument);
   EXPECT_EQ(assign_twice("shape {}", "b: false"), StatusCode::kUnimplemented);
+}
+
+TEST_F(Loading, AReferenceVariableLosesItsShapeOnlyIfAnAssignMayChangeIt) {
+  const std::string unchecked = attr("validate_shape", "b: false");
+  const Model model =
+      load(input("x") + constant("one", "float_val: 1") + variable("kept") + variable("first") +
+           variable("second") + node("a", "Assign", {"kept", "one"}, unchecked) +
+           node("b", "Assign", {"first", "x"}, unchecked) +
+           node("y", "Assign", {"second", "b"}, unchecked))
+          .value();
+  EXPECT_EQ(at(model, "kept").shape(), Shape());
+  EXPECT_EQ(y_of(model, Tensor({1.f, 2.f})), Tensor({1.f, 2.f}));
 }
 
 TEST_F(Loading, AListObeysItsLimitAndItsLeadingDims) {
