@@ -75,6 +75,7 @@ void change_elements(KernelContext& context, Change change) {
   if (indices.rank() == 0) return change(array, index_at(indices, 0), std::move(value));
   const Shape element = element_shape_of(indices.shape(), value.shape());
   if (indices.size() == 0) array.expect(element);
+  if (array.take_all(indices, value)) return;
   for (int64_t i = 0; i < indices.size(); ++i) change(array, index_at(indices, i), value.row(i));
 }
 

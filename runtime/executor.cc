@@ -5,6 +5,8 @@
 #include "runnel/core/access.h"
 #include "runnel/core/catching.h"
 #include "runnel/kernels/dense/array.h"
+#include "runnel/runtime/schedule/chain.h"
+#include "runnel/runtime/schedule/loop.h"
 
 namespace runnel::internal {
 namespace {
@@ -16,15 +18,18 @@ constexpr size_t kLanes = 7;
 
 class Executor {
  public:
-  Executor(Tensor* slots, const Device& device) : slots_(slots), device_(device) {}
+  Executor(Tensor* slots, const Device& device, const Abandonment* abandonment = nullptr)
+      : slots_(slots), device_(device), abandonment_(abandonment) {}
 
-  void run(const Steps& steps) const {
+  void run(std::span<const Step> steps) const {
     for (const Step& step : steps) {
       try {
         device_.stop_if_interrupted();
         if (step.kernel) {
           KernelContext context = Access::context(device_, slots_, step.inputs, step.first_output);
           step.kernel(context);
+        } else if (step.chain) {
+          if (!step.chain->run(step, slots_, device_)) run(step.members);
         } else if (step.loops.empty()) {
           run_if(step);
         } else {
@@ -38,11 +43,6 @@ class Executor {
   }
 
  private:
-  // Rethrows the current exception as an Error of this node, unless it has its node already.
-  [[noreturn]] static void blame(const Node& node) {
-    throw current_error(absl::StatusCode::kUnknown).at(node.label(), node.line);
-  }
-
   void release(const Slots& slots) const {
     for (const int slot : slots) Access::reset(slots_[slot]);
   }
@@ -96,15 +96,25 @@ class Executor {
     Allocator& allocator = *Access::allocator(device_);
     allocator.lane(std::min(loops.size() - 2, kLanes - 1));  // Made now, on this thread.
     const int64_t cost_of_a_tile = std::numeric_limits<int32_t>::max();
+    Abandonment abandonment;
+    std::exception_ptr first_error;
+    const Node* failed = nullptr;
     device_.parallel_for(std::ssize(loops), cost_of_a_tile, [&](int64_t loop, int64_t /*end*/) {
       try {
         const Device device = Access::with_allocator(
             device_, loop == 0 ? &allocator : &allocator.lane((loop - 1) % kLanes));
-        Executor(slots_, device).run_loop(loops[loop]);
+        Executor(slots_, device, &abandonment).run_loop(loops[loop]);
       } catch (...) {
-        blame(*loops[loop].node);
+        if (abandonment.has_failed.exchange(true)) return;
+        first_error = std::current_exception();
+        failed = loops[loop].node;
       }
     });
+    try {
+      if (first_error) std::rethrow_exception(first_error);
+    } catch (...) {
+      blame(*failed);
+    }
   }
 
   void run_loop(const LoopPlan& loop) const {
@@ -112,11 +122,20 @@ class Executor {
     int64_t iteration = 0;
     for (;; ++iteration) {
       device_.stop_if_interrupted();
+      if (abandonment_ != nullptr) abandonment_->check();
       if (loop.iteration >= 0)
         Access::set_number(slots_[loop.iteration], static_cast<int32_t>(iteration));
       run(loop.head);
       if (!holds(loop.condition)) break;
-      if (iteration == 0) run(loop.first_iteration);
+      if (iteration == 0) {
+        run(loop.first_iteration);
+        if (const std::optional<int64_t> steps =
+                loop.runner ? loop.runner->run(loop, slots_, device_, abandonment_)
+                            : std::nullopt) {
+          iteration = *steps;
+          break;
+        }
+      }
       run_block(loop.body);
     }
     transfer(loop.exits);
@@ -126,11 +145,16 @@ class Executor {
 
   Tensor* slots_;
   const Device& device_;
+  const Abandonment* abandonment_;
 };
 
 }  // namespace
 
-void execute(const Steps& steps, Tensor* slots, const Device& device) {
+void blame(const Node& node) {
+  throw current_error(absl::StatusCode::kUnknown).at(node.label(), node.line);
+}
+
+void execute(std::span<const Step> steps, Tensor* slots, const Device& device) {
   Executor(slots, device).run(steps);
 }
 

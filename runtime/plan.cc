@@ -8,6 +8,9 @@
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/profiling.h"
+#include "runnel/runtime/schedule/chain.h"
+#include "runnel/runtime/schedule/loop.h"
+#include "runnel/runtime/session.h"
 
 namespace runnel::internal {
 namespace {
@@ -18,9 +21,10 @@ using Nodes = std::span<Node* const>;
 // Compiles from the last node to the first, so that the first use it meets of a value is the last.
 class Compiler {
  public:
-  Compiler(Plan& plan, Resources& resources)
+  Compiler(Plan& plan, Resources& resources, const Passes& passes)
       : plan_(plan),
         resources_(resources),
+        passes_(passes),
         first_slot_(Access::state(*plan.program).nodes.size()) {}
 
   void compile() {
@@ -57,7 +61,7 @@ class Compiler {
     return {slot(value), is_last};
   }
 
-  // A lone number holds no memory, so its slot need not be cleared.
+  // A scalar holds no memory, so its slot need not be cleared.
   void release(Output value, Slots& releases) const {
     const Type& type = value.type();
     if (type.shape.rank() != 0 || type.dtype == string || type.array_depth > 0) {
@@ -81,21 +85,55 @@ class Compiler {
       Node& node = *nodes[i];
       const bool is_handle = node.output_count() == 1 && node.outputs[0].is_resource;
       if (node.op == &kConst || node.op == &kParameter || is_handle) continue;
-      Step& step = steps.emplace_back();
-      step.node = &node;
-      step.first_output = first_slot_[node.id];
+      Step& step = steps.emplace_back(start_step(node));
+      const size_t end = i + 1;
+      while (i > 0 && nodes[i - 1]->timing == Timing::with_next_loop) --i;
       if (node.op == &kWhile) {
-        const size_t end = i + 1;
-        while (i > 0 && nodes[i - 1]->timing == Timing::with_next_loop) --i;
         compile_loops(nodes.subspan(i, end - i), step);
       } else if (node.op == &kIf) {
         compile_if(node, step);
+      } else if (end - i > 1) {
+        compile_chain(nodes.subspan(i, end - i), step);
       } else {
         compile_kernel(node, step);
       }
     }
     std::reverse(steps.begin(), steps.end());
     return steps;
+  }
+
+  Step start_step(const Node& node) const {
+    Step step;
+    step.node = &node;
+    step.first_output = first_slot_[node.id];
+    for (int i = 0; !node.blocks.empty() && i < node.input_count(); ++i) {
+      step.inputs.push_back({slot(node.inputs[i]), false});
+    }
+    return step;
+  }
+
+  void compile_chain(Nodes members, Step& step) {
+    Slots results;
+    absl::flat_hash_set<int> inside;
+    for (Node* member : members) {
+      for (int i = 0; i < member->output_count(); ++i) {
+        inside.insert(slot(member->output(i)));
+        if (needed_later_[slot(member->output(i))]) results.push_back(slot(member->output(i)));
+      }
+    }
+    step.members.resize(members.size());
+    for (size_t i = members.size(); i-- > 0;) {
+      Step& member = step.members[i] = start_step(*members[i]);
+      compile_kernel(*members[i], member);
+      for (const Input input : member.inputs) {
+        if (!inside.contains(input.slot)) step.inputs.push_back({input.slot, false});
+      }
+      for (const int released : member.releases) {
+        if (!inside.contains(released)) step.releases.push_back(released);
+      }
+    }
+    step.chain = std::make_shared<ChainRunner>(std::move(results),
+                                               profile_entry(resources_, *step.node, members));
   }
 
   void compile_kernel(Node& node, Step& step) {
@@ -136,7 +174,6 @@ class Compiler {
 
   void compile_if(Node& node, Step& step) {
     release_unused_outputs(node, step.releases);
-    step.inputs = {{slot(node.inputs[0]), false}};
     // Values that end here can be moved inside the branch that is taken.
     std::vector<Output> ending;
     for (const Output input : node.inputs) {
@@ -158,17 +195,21 @@ class Compiler {
   }
 
   void compile_loops(Nodes loops, Step& step) {
-    for (Node* node : loops) {
+    step.loops.resize(loops.size());
+    for (size_t k = 0; k < loops.size(); ++k) {
+      Node* node = loops[k];
+      for (int i = 0; i < variable_count(*node); ++i) {
+        step.loops[k].is_output_used.push_back(needed_later_[slot(node->output(i))]);
+      }
       release_unused_outputs(*node, step.releases);
       for (int i = variable_count(*node); i < node->input_count(); ++i) {
         use_then_release(node->inputs[i], step.releases);
       }
     }
-    step.loops.resize(loops.size());
-    for (size_t i = loops.size(); i-- > 0;) step.loops[i] = compile_loop(*loops[i]);
+    for (size_t i = loops.size(); i-- > 0;) compile_loop(*loops[i], step.loops[i]);
   }
 
-  LoopPlan compile_loop(Node& node) {
+  void compile_loop(Node& node, LoopPlan& loop) {
     const Block& head = *node.blocks[0];
     const Block& body = *node.blocks[1];
     std::vector<Node*> hoisted;
@@ -177,7 +218,6 @@ class Compiler {
       (inner->timing == Timing::first_iteration ? hoisted : repeated).push_back(inner);
     }
     const int count = variable_count(node);
-    LoopPlan loop;
     loop.node = &node;
     loop.count = slot(node.output(count));
     loop.condition = slot(head.results[0]);
@@ -203,12 +243,33 @@ class Compiler {
     for (int i = 0; i < count; ++i) {
       const int variable = use(head.parameters[i]).slot;
       entries.emplace_back(node.inputs[i], variable);
+      loop.variables.push_back(variable);
+      loop.next.push_back(slot(body.results[i]));
       loop.exits.push_back({{variable, true}, slot(node.output(i))});
     }
     loop.head = compile(head.nodes);
     if (needed_later_[slot(head.parameters[count])]) loop.iteration = slot(head.parameters[count]);
     loop.entries = transfer(entries);
-    return loop;
+    loop.runner = runner_for(node, repeated);
+  }
+
+  // A schedule runs the head of the first iteration a second time, so that must have no effect.
+  std::shared_ptr<LoopRunner> runner_for(const Node& loop, const std::vector<Node*>& repeated) {
+    std::vector<Node*> members = loop.blocks[0]->nodes;
+    const auto has_effect = [](const Node* node) { return node->effect > Effect::reads; };
+    if (std::any_of(members.begin(), members.end(), has_effect)) return nullptr;
+    members.insert(members.end(), repeated.begin(), repeated.end());
+    const auto is_scalar = [](const Type& type) {
+      return type.shape.rank() == 0 && type.array_depth == 0;
+    };
+    const bool has_only_scalars =
+        std::all_of(members.begin(), members.end(), [&](const Node* node) {
+          return std::all_of(node->outputs.begin(), node->outputs.end(), is_scalar);
+        });
+    if (!(has_only_scalars ? passes_.scalar_loops : passes_.fuse_elementwise)) return nullptr;
+    return std::make_shared<LoopRunner>(
+        loop, StepCount(loop, [this](Output value) { return slot(value); }), passes_.split_batches,
+        profile_entry(resources_, loop, members));
   }
 
   std::vector<Transfer> compile_next_values(Node& loop) {
@@ -234,6 +295,7 @@ class Compiler {
 
   Plan& plan_;
   Resources& resources_;
+  const Passes& passes_;
   std::vector<int> first_slot_;     // By the node's id.
   std::vector<bool> needed_later_;  // By slot.
 };
@@ -251,11 +313,11 @@ void require_feeds(const Block& top) {
 
 }  // namespace
 
-Plan compile(std::unique_ptr<Graph> program, Resources& resources) {
+Plan compile(std::unique_ptr<Graph> program, Resources& resources, const Passes& passes) {
   require_feeds(*Access::state(*program).root);
   Plan plan;
   plan.program = std::move(program);
-  Compiler(plan, resources).compile();
+  Compiler(plan, resources, passes).compile();
   return plan;
 }
 

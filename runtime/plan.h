@@ -8,8 +8,14 @@
 #include "runnel/core/graph.h"
 #include "runnel/core/op.h"
 
+namespace runnel {
+struct Passes;
+}
+
 namespace runnel::internal {
 
+class ChainRunner;
+class LoopRunner;
 struct Step;
 using Steps = std::vector<Step>;
 using Slots = std::vector<int>;
@@ -30,14 +36,18 @@ struct BlockPlan {
 struct LoopPlan {
   const Node* node = nullptr;
   std::vector<Transfer> entries;
-  int iteration = -1;  // The slot for it, if anything reads it.
+  Slots variables;
+  Slots next;                        // Where the body leaves their next values.
+  std::vector<bool> is_output_used;  // By variable.
+  int iteration = -1;                // The slot for it, if anything reads it.
   Steps head;
   int condition = 0;
   Steps first_iteration;  // What was hoisted out of the body.
   BlockPlan body;
   std::vector<Transfer> exits;
   int count = 0;
-  Slots releases;  // After the last iteration.
+  Slots releases;                      // After the last iteration.
+  std::shared_ptr<LoopRunner> runner;  // If the loop may run as a schedule.
 };
 
 struct BranchPlan {
@@ -45,18 +55,21 @@ struct BranchPlan {
   BlockPlan block;
 };
 
-/// A kernel, an If, or loops that run side by side.
+/// A kernel, an If, loops that run side by side, or a fused chain.
 struct Step {
   Kernel kernel;
-  std::vector<Access::Input> inputs;  // For an If, the predicate.
+  std::vector<Access::Input> inputs;  // Only a kernel takes any. An If's predicate is first.
   int first_output = 0;
   Slots releases;  // Afterwards.
   std::vector<BranchPlan> branches;
   std::vector<LoopPlan> loops;
+  Steps members;  // Of a chain. They run one by one if `chain` cannot run them.
+  std::shared_ptr<ChainRunner> chain;
   const Node* node = nullptr;
 };
 
-/// Immutable, so any number of runs can share it. Each has its own slots.
+/// Immutable but for its caches of schedules, so any number of runs can share it. Each has its own
+/// slots.
 struct Plan {
   std::unique_ptr<Graph> program;   // Kernels refer to its nodes.
   std::vector<Tensor> first_slots;  // The constants, and nothing in the others.
@@ -66,6 +79,6 @@ struct Plan {
 };
 
 /// Throws if the program needs a placeholder that is not fed.
-Plan compile(std::unique_ptr<Graph> program, Resources& resources);
+Plan compile(std::unique_ptr<Graph> program, Resources& resources, const Passes& passes);
 
 }  // namespace runnel::internal

@@ -7,11 +7,14 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
-#include "runnel/core/resources.h"
-#include "runnel/runtime/profiling.h"
+#include "runnel/core/block.h"
 #include "runnel/core/printable.h"
+#include "runnel/core/resources.h"
+#include "runnel/ops/support/traits.h"
+#include "runnel/runtime/profiling.h"
 #include "runnel/runtime/text.h"
 
 namespace runnel {
@@ -20,12 +23,38 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kMostNodesPrinted = 10;
+constexpr size_t kIndentOfMembers = 43;
 
 double microseconds(Clock::duration time) {
   return std::chrono::duration<double, std::micro>(time).count();
 }
 
 using internal::json_string;
+
+void add_members(std::span<Node* const> nodes, std::vector<OpCost::Member>& members) {
+  for (const Node* node : nodes) {
+    if (!node->inputs.empty())
+      members.push_back({std::string(node->op->name), node->name, node->line});
+    if (internal::role_of(*node) == internal::Role::loop) continue;  // It has entries of its own.
+    for (const Block* block : node->blocks) add_members(block->nodes, members);
+  }
+}
+
+// The ops of a fused node, a line of them for each source line.
+void print_members(std::ostream& out, const OpCost& cost) {
+  std::vector<std::pair<std::string, std::vector<std::string>>> lines;
+  for (const OpCost::Member& member : cost.members) {
+    const std::string place = member.line ? to_string(member.line, ": ") : "";
+    auto line = std::find_if(lines.begin(), lines.end(),
+                             [&](const auto& old) { return old.first == place; });
+    auto& ops = (line != lines.end() ? *line : lines.emplace_back(place, 0)).second;
+    if (std::find(ops.begin(), ops.end(), member.op) == ops.end()) ops.push_back(member.op);
+  }
+  for (const auto& [place, ops] : lines) {
+    out << std::string(kIndentOfMembers, ' ')
+        << internal::printable(place + absl::StrJoin(ops, ", ")) << '\n';
+  }
+}
 
 void add_cost(OpCost& total, const OpCost& cost) {
   total.calls += cost.calls;
@@ -54,10 +83,14 @@ class Measurements {
   explicit Measurements(int traced_calls) : traced_calls_(traced_calls) {}
 
   // A node that is in several plans has one entry.
-  int entry_of(const Node& node) {
+  int entry_of(const Node& node, std::span<Node* const> members) {
+    OpCost cost = {members.empty() ? std::string(node.op->name) : "Fused", node.name, node.line};
+    add_members(members, cost.members);
+    std::string key = node.label();
+    for (const OpCost::Member& member : cost.members) key += member.node;
     const std::lock_guard guard(mutex_);
-    const auto [found, is_new] = entries_.try_emplace(node.label(), costs_.size());
-    if (is_new) costs_.push_back({std::string(node.op->name), node.name, node.line});
+    const auto [found, is_new] = entries_.try_emplace(std::move(key), costs_.size());
+    if (is_new) costs_.push_back(std::move(cost));
     return found->second;
   }
 
@@ -106,7 +139,7 @@ class Measurements {
 
   void clear() {
     const std::lock_guard guard(mutex_);
-    for (OpCost& cost : costs_) cost = {cost.op, cost.node, cost.line};
+    for (OpCost& cost : costs_) cost = {cost.op, cost.node, cost.line, 0, 0, 0, cost.members};
     events_.clear();
   }
 
@@ -135,19 +168,19 @@ class Measurements {
 
   const int traced_calls_;
   std::mutex mutex_;
-  std::map<std::string, int> entries_;  // Positions in `costs_`, by the node's label.
+  std::map<std::string, int> entries_;  // Positions in `costs_`, by their nodes' names.
   std::vector<OpCost> costs_;
   std::map<std::thread::id, std::vector<Event>> events_;
 };
 
 namespace {
 
-struct Attachment {
+struct AttachedProfiler {
   Measurements* measurements = nullptr;
 };
 
 Measurements*& attached_to(Resources& resources) {
-  return resources.get<Attachment>("profiler").measurements;
+  return resources.get<AttachedProfiler>("profiler").measurements;
 }
 
 int64_t allocated_so_far(const Device& device) {
@@ -163,16 +196,30 @@ void attach_profiler(Resources& resources, Profiler& profiler) {
   attached_to(resources) = &Access::measurements(profiler);
 }
 
-Kernel profiled(Kernel kernel, const Node& node, Resources& resources) {
+ProfileEntry profile_entry(Resources& resources, const Node& node, std::span<Node* const> members) {
   Measurements* const measurements = attached_to(resources);
-  if (measurements == nullptr) return kernel;
-  const int entry = measurements->entry_of(node);
-  return [measurements, entry, kernel = std::move(kernel)](KernelContext& context) {
-    const int64_t bytes_before = allocated_so_far(context.device());
-    const Clock::time_point start = Clock::now();
+  return {measurements, measurements != nullptr ? measurements->entry_of(node, members) : 0};
+}
+
+Measurement::Measurement(ProfileEntry entry, const Device& device)
+    : entry_(entry), device_(device) {
+  if (!entry) return;
+  bytes_before_ = allocated_so_far(device);
+  start_ = Clock::now();
+}
+
+Measurement::~Measurement() {
+  if (!entry_ || std::uncaught_exceptions() > 0) return;
+  const Clock::time_point end = Clock::now();
+  entry_.measurements->record(entry_.index, start_, end, allocated_so_far(device_) - bytes_before_);
+}
+
+Kernel profiled(Kernel kernel, const Node& node, Resources& resources) {
+  const ProfileEntry entry = profile_entry(resources, node);
+  if (!entry) return kernel;
+  return [entry, kernel = std::move(kernel)](KernelContext& context) {
+    const Measurement measurement(entry, context.device());
     kernel(context);
-    const Clock::time_point end = Clock::now();
-    measurements->record(entry, start, end, allocated_so_far(context.device()) - bytes_before);
   };
 }
 
@@ -220,6 +267,7 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
     print_row(
         out, cost, total.seconds,
         to_string(cost.op, " \"", cost.node, '"', cost.line ? to_string(", ", cost.line) : ""));
+    print_members(out, cost);
   }
   return out;
 }

@@ -15,7 +15,14 @@ class Measurements;
 
 /// What the calls of one node, or of all the nodes of one op, have cost.
 struct OpCost {
-  /// A chain of ops that the passes made one kernel is "Fused", with its last node's name.
+  /// A node inside fused work.
+  struct Member {
+    std::string op;
+    std::string node;
+    SourceLine line;
+  };
+
+  /// A chain or a loop that runs as one schedule is "Fused", with its last node's or its own name.
   std::string op;
   std::string node;  // Empty in the total of an op, as is `line`.
   SourceLine line;
@@ -23,6 +30,8 @@ struct OpCost {
   double seconds = 0;
   /// The memory that the calls asked for: none for a view, or for a result computed in place.
   int64_t allocated_bytes = 0;
+  /// What one "Fused" node computes, in order.
+  std::vector<Member> members = {};
 };
 
 struct ProfilerOptions {
@@ -41,7 +50,7 @@ class Profiler {
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();
 
-  /// What has run, the slowest first. A While or an If has no entry: the nodes inside it do.
+  /// What has run, the slowest first. A While or an If has no entry unless it is fused.
   std::vector<OpCost> by_op() const;
   std::vector<OpCost> by_node() const;
 

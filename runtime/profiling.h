@@ -1,5 +1,7 @@
-// How a session's kernels come to be measured by a `Profiler`.
+// How a session's kernels and schedules come to be measured by a `Profiler`.
 #pragma once
+
+#include <chrono>
 
 #include "runnel/core/op.h"
 
@@ -9,8 +11,37 @@ class Profiler;
 
 namespace runnel::internal {
 
+class Measurements;
+
 /// Has the plans made with these resources report to `profiler`.
 void attach_profiler(Resources& resources, Profiler& profiler);
+
+/// A line of a profile. It is false if no profiler is attached.
+struct ProfileEntry {
+  explicit operator bool() const { return measurements != nullptr; }
+
+  Measurements* measurements = nullptr;
+  int index = 0;
+};
+
+/// The entry of a node or, if there are `members`, of the fused work that is named after it.
+ProfileEntry profile_entry(Resources& resources, const Node& node,
+                           std::span<Node* const> members = {});
+
+/// Adds the time and the memory that are used while it lives to an entry.
+class Measurement {
+ public:
+  Measurement(ProfileEntry entry, const Device& device);
+  Measurement(const Measurement&) = delete;
+  Measurement& operator=(const Measurement&) = delete;
+  ~Measurement();
+
+ private:
+  ProfileEntry entry_;
+  const Device& device_;
+  int64_t bytes_before_ = 0;
+  std::chrono::steady_clock::time_point start_;
+};
 
 /// `kernel`, measured as the work of `node` if a profiler is attached.
 Kernel profiled(Kernel kernel, const Node& node, Resources& resources);

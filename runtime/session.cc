@@ -56,7 +56,6 @@ Session::State::State(const Graph& graph, const SessionOptions& options)
   if (options.profiler == nullptr) return;
   internal::attach_profiler(resources_, *options.profiler);
   passes_.overlap_loops = false;  // Loops side by side would count each other's memory.
-  passes_.split_batches = false;  // One op would be charged for the work of many.
 }
 
 bool Session::State::adopt_after_fork() {
@@ -139,7 +138,7 @@ Plan Session::State::make_plan(const Request& request, const Device& device) {
   device.stop_if_interrupted();
   return internal::compile(internal::optimize(internal::extract_program(graph_, request), passes_,
                                               {device, &resources_}),
-                           resources_);
+                           resources_, passes_);
 }
 
 std::shared_ptr<Session::State::CachedPlan> Session::State::plan_for(const Request& request,

@@ -30,9 +30,7 @@ struct Passes {
   bool overlap_loops = true;
   bool split_batches = true;
 
-  static Passes none() {
-    return {false, false, false, false, false, false, false, false, false, false, false};
-  }
+  static Passes none();
 };
 
 struct SessionOptions {

@@ -82,9 +82,13 @@ class Verifier {
                     source.timing == Timing::first_iteration,
                 node, "is hoisted, but an input of it changes");
       }
+    } else if (node.timing == Timing::with_next_loop && node.op != &kWhile) {
+      require(next != nullptr && node.effect == Effect::pure && next->effect == Effect::pure &&
+                  next->blocks.empty(),
+              node, "cannot be fused with the next node");
     } else if (node.timing == Timing::with_next_loop) {
       const auto is_result = [&node](Output input) { return input.node == &node; };
-      require(next != nullptr && node.op == &kWhile && next->op == &kWhile &&
+      require(next != nullptr && next->op == &kWhile &&
                   std::max(node.effect, next->effect) < Effect::writes &&
                   std::none_of(next->inputs.begin(), next->inputs.end(), is_result),
               node, "cannot run at the same time as the next node");

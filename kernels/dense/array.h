@@ -9,6 +9,7 @@ namespace runnel::kernels {
 
 /// A TensorArray while a graph runs. It travels as a tensor that stands for it, its handle, and is
 /// changed in place only by the holder of the last handle. Its elements may be arrays themselves.
+/// If they arrive all at once, they stay the rows of one tensor until one of them changes.
 class Array {
  public:
   struct Rules {
@@ -31,10 +32,22 @@ class Array {
   /// The array to change. If another handle can see it, `handle` becomes that of a copy.
   static Array& edit(const Device& device, Tensor& handle);
 
-  int64_t size() const { return std::ssize(elements_); }
+  int64_t size() const { return size_; }
   const Rules& rules() const { return rules_; }
-  /// The element, or null if it was never written. Throws if the index is out of range.
-  const Tensor* find(int64_t index) const;
+  /// The element, which has no value if it was never written. Throws if the index is out of range.
+  Tensor find(int64_t index) const;
+  /// Where the element's numbers lie. Null if it was never written, or the index is out of range.
+  const std::byte* address(int64_t index) const {
+    if (index < 0 || index >= size_) return nullptr;
+    if (rows_.has_value()) return rows_.data() + row_of(index) * row_bytes_;
+    return index < std::ssize(elements_) && elements_[index].has_value() ? elements_[index].data()
+                                                                         : nullptr;
+  }
+  /// Whether elements of different shapes have been written.
+  bool is_ragged() const { return is_ragged_; }
+  /// The shape of the first element that was written; unknown before that.
+  const Shape& common_shape() const { return common_shape_; }
+  bool repeats_one_element() const { return rows_.has_value() && row_step_ == 0; }
 
   // `expected` is what the caller knows of an element's shape; it makes unwritten elements zeros.
 
@@ -49,7 +62,13 @@ class Array {
   /// Takes note of an element's shape, or throws if the array cannot hold such an element.
   void expect(const Shape& element, int64_t index = 0);
   void write(int64_t index, Tensor value);
-  void append(Tensor value) { elements_.push_back(std::move(value)); }
+  void append(Tensor value);
+  /// These give an array that has no elements all of them, with no check of its rules.
+  void assign_rows(Tensor rows, bool reversed = false);
+  void assign_repeated(const Tensor& element, int64_t count);
+  /// If the array has no elements yet and a vector of indices counts up or down through all of
+  /// them, takes `rows` as they are, and returns true.
+  bool take_all(const Tensor& indices, const Tensor& rows);
   void resize(int64_t size);
 
   // For gradients.
@@ -64,8 +83,26 @@ class Array {
   Shape like_the_others(Shape shape, bool lengths_may_differ) const;
   Shape shape_of_zeros(int64_t index, const Shape& expected) const;
 
+  int64_t row_of(int64_t index) const {
+    return row_step_ < 0 ? size_ - 1 - index : index * row_step_;
+  }
+  /// The element's shape, or null if it was never written. Throws if the index is out of range.
+  const Shape* shape_at(int64_t index) const;
+  /// Copies a written element to `offset` in `to`.
+  void copy_element(int64_t index, Tensor& to, int64_t offset) const;
+  /// An element to change, as a tensor of its own.
+  Tensor& element(int64_t index);
+  void store(int64_t index, Tensor value);
+
   Rules rules_;
+  int64_t size_ = 0;
+  Shape common_shape_ = Shape::any();
+  bool is_ragged_ = false;
+  // The elements are in one of these two. The list may stop short of those never written.
   std::vector<Tensor, internal::Pooled<Tensor>> elements_;
+  Tensor rows_;
+  int row_step_ = 1;  // From one element's row to the next one's: 1, -1 or 0.
+  int64_t row_bytes_ = 0;
 };
 
 }  // namespace runnel::kernels

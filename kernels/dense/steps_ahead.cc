@@ -8,9 +8,6 @@
 namespace runnel::kernels {
 namespace {
 
-// Enough to reach the speed of a large product, and few enough for the result to stay in cache.
-constexpr int64_t kRowsAhead = 96;
-
 // Up to `most` steps from this one on, stacked.
 Tensor steps_from(const Device& device, const StepsAhead::Step& step, int64_t most) {
   if (!step.from_array) {
@@ -19,15 +16,15 @@ Tensor steps_from(const Device& device, const StepsAhead::Step& step, int64_t mo
   const Array& array = Array::of(step.source);
   int64_t count = 1;
   for (; count < most && step.index + count < array.size(); ++count) {
-    const Tensor* element = array.find(step.index + count);
-    if (element == nullptr || element->shape() != step.value.shape()) break;
+    const Tensor element = array.find(step.index + count);
+    if (!element.has_value() || element.shape() != step.value.shape()) break;
   }
   const Shape shape = Shape{count} + step.value.shape();
   if (count == 1) return step.value.reshaped(shape);
   Tensor steps = device.allocate(step.value.dtype(), shape);
   const int64_t size = step.value.size();
   for (int64_t i = 0; i < count; ++i) {
-    copy_elements(i == 0 ? step.value : *array.find(step.index + i), 0, steps, i * size, size);
+    copy_elements(i == 0 ? step.value : array.find(step.index + i), 0, steps, i * size, size);
   }
   return steps;
 }

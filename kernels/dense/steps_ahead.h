@@ -9,6 +9,9 @@ namespace runnel::kernels {
 /// loop that stops early wastes at most one such product. It serves one run of one loop.
 class StepsAhead {
  public:
+  /// Enough to reach the speed of a large product, and few enough for the result to stay in cache.
+  static constexpr int64_t kRowsAhead = 96;
+
   struct Step {
     const Tensor& source;  // An array, or a tensor with a step in each row.
     bool from_array;

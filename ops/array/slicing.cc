@@ -185,8 +185,24 @@ void add_grad_into_slice(Backward& b, const Value& end, const Value& strides,
         add_op(kStridedSliceAdd, {b.take_sum(0), b.input(1), end, strides, grad}, attrs_of(masks)));
 }
 
+internal::RowInputs sliced_rows(const Node& node, int axes) {
+  const SliceMasks masks = masks_of(node);
+  const Integers strides = Arguments(node).vector(3, "strides");
+  if (!strides.is_known() || strides.count() == unknown) return {};
+  const int64_t whole = masks.begin_mask & masks.end_mask &
+                        ~(masks.shrink_axis_mask | masks.new_axis_mask | masks.ellipsis_mask);
+  bool keeps_rows =
+      (masks.ellipsis_mask & 1) != 0 && strides.count() <= node.input(0).shape.rank() + 1 - axes;
+  if (!keeps_rows && strides.count() >= axes) {
+    keeps_rows = true;
+    for (int axis = 0; axis < axes; ++axis)
+      keeps_rows &= (whole >> axis & 1) != 0 && strides[axis] == 1;
+  }
+  return keeps_rows ? internal::rows_of_first(node, axes) : std::nullopt;
+}
+
 constexpr OpTraits kStridedSliceTraits = {
-    .role = Role::slice, .part = [](const Node& node) {
+    .role = Role::slice, .rows = sliced_rows, .part = [](const Node& node) {
       return strided_part(node.input(0).shape, node, masks_of(node)).layout;
     }};
 

@@ -13,6 +13,7 @@
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
+#include "runnel/runtime/schedule/step_count.h"
 
 namespace runnel::internal {
 namespace {
@@ -61,22 +62,13 @@ class Matcher {
     return value.node->block->owner != &loop_ || invariants_.contains(*value.node);
   }
 
-  // Whether it is the iteration's number, or a variable that rises by 1.
-  bool counts_up(Output index) const {
-    const std::vector<Output>& variables = loop_.blocks[0]->parameters;
-    const auto position = std::find(variables.begin(), variables.end(), index) - variables.begin();
-    if (position >= variable_count(loop_)) return position == variable_count(loop_);
-    const Node& next = *loop_.blocks[1]->results[position].node;
-    return role_of(next) == Role::add && next.inputs[0] == index && next.input(1).as_index() == 1;
-  }
-
   // The node that reads `step` from an invariant array or tensor, or null.
   const Node* reader_of(Output step) {
     const Node* node = step.node->op == &kEnsureShape ? step.node->inputs[0].node : step.node;
     const bool reads_row = node->op == &kArrayGet ||
                            (role_of(*node) == Role::gather && node->input(2).as_index() == 0);
     return reads_row && node->input(1).shape.rank() == 0 && is_invariant(node->inputs[0]) &&
-                   counts_up(node->inputs[1])
+                   increment_of(loop_, node->inputs[1]) == 1
                ? node
                : nullptr;
   }
@@ -106,9 +98,9 @@ Output batch(Node& product, const Match& match, Output ahead) {
   const std::vector<Value> weights = is_joined
                                          ? split_weight(state.graph, product.inputs[1], match.width)
                                          : std::vector{Value(product.inputs[1])};
+  const Output unpacked = state.graph.constant(Tensor::zeros(float32, {0})).output();
   Node* batched = multiply(match.step, weights[0].output());
   batched->op = &kLookAheadProduct;
-  const Output unpacked = state.graph.constant(Tensor::zeros(float32, {0})).output();
   batched->inputs.insert(batched->inputs.end(),
                          {unpacked, ahead, match.reader->inputs[0], match.reader->inputs[1]});
   if (!is_joined) return batched->output();

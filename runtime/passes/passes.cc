@@ -22,7 +22,7 @@ constexpr Pass kPasses[] = {
     {"fuse_layers", &Passes::tune_matmuls, fuse_layers},
     {"tune_matmuls", &Passes::tune_matmuls, tune_matmuls},
     {"overlap_loops", &Passes::overlap_loops, overlap_loops, false},
-    {"fuse_elementwise", &Passes::fuse_elementwise, nullptr},
+    {"fuse_elementwise", &Passes::fuse_elementwise, fuse_elementwise, false},
     {"scalar_loops", &Passes::scalar_loops, nullptr},
     {"split_batches", &Passes::split_batches, nullptr},
 };
@@ -73,3 +73,9 @@ std::unique_ptr<Graph> optimize(std::unique_ptr<Graph> program, const Passes& pa
 }
 
 }  // namespace runnel::internal
+
+runnel::Passes runnel::Passes::none() {
+  Passes passes;
+  for (const internal::Pass& pass : internal::all_passes()) passes.*pass.is_chosen = false;
+  return passes;
+}

@@ -60,5 +60,7 @@ bool fuse_layers(Graph& program, const Planning& planning);
 bool tune_matmuls(Graph& program, const Planning& planning);
 /// Lets independent loops run side by side.
 bool overlap_loops(Graph& program, const Planning& planning);
+/// Marks chains of elementwise and row-wise ops, which then run as one pass over tiles.
+bool fuse_elementwise(Graph& program, const Planning& planning);
 
 }  // namespace runnel::internal

@@ -27,6 +27,13 @@ using kernels::Array;
 // A row this long costs more to copy than to hold as a tensor of its own.
 constexpr int64_t kLongRow = 256;
 
+bool counts_from_zero(const Tensor& indices) {
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    if (index_at(indices, i) != i) return false;
+  }
+  return true;
+}
+
 // Takes an array, a vector of indices, one row, and the shape of as many rows as there are indices.
 void accumulate_one_row(KernelContext& context) {
   const Tensor& indices = context.input(1);
@@ -39,6 +46,9 @@ void accumulate_one_row(KernelContext& context) {
       kernels::broadcast_to(context.device(), context.input(2), Shape{1} + shape.slice(1)).row(0);
   context.output() = context.take(0);
   Array& array = Array::edit(context.device(), context.output());
+  if (!array.common_shape().has_rank() && array.size() == 0 && counts_from_zero(indices)) {
+    return array.assign_repeated(row, indices.size());
+  }
   for (int64_t i = 0; i < indices.size(); ++i) {
     array.accumulate(context.device(), index_at(indices, i), row);
   }
@@ -52,11 +62,11 @@ void densify_pieces(KernelContext& context) {
   const Tensor& indices = context.input(1);
   const Array& pieces = Array::of(context.input(2));
   const DType dtype = pieces.rules().dtype;
-  bool has_long_lone_rows = row.num_elements() >= kLongRow && indices.size() == pieces.size();
-  for (int64_t i = 0; has_long_lone_rows && i < pieces.size(); ++i) {
-    has_long_lone_rows = pieces.find(i) != nullptr && pieces.find(i)->shape() == Shape{1} + row;
-  }
-  if (!has_long_lone_rows) {
+  // A gradient's pieces are all written.
+  const bool has_long_single_rows = row.num_elements() >= kLongRow &&
+                                    indices.size() == pieces.size() && !pieces.is_ragged() &&
+                                    pieces.common_shape() == Shape{1} + row;
+  if (!has_long_single_rows) {
     Tensor lengths;
     context.output() = device.zeros(dtype, shape);
     return kernels::scatter_rows(device, context.output(), indices,
@@ -66,7 +76,7 @@ void densify_pieces(KernelContext& context) {
   Tensor table = Array::create(device, {.dtype = dtype}, shape[0]);
   Array& rows = Array::edit(device, table);
   for (int64_t i = 0; i < pieces.size(); ++i) {
-    rows.accumulate(device, index_at(indices, i), pieces.find(i)->reshaped(row));
+    rows.accumulate(device, index_at(indices, i), pieces.find(i).reshaped(row));
   }
   Tensor all = device.allocate(int64, {shape[0]});
   std::iota(all.mutable_data<int64_t>(), all.mutable_data<int64_t>() + shape[0], 0);

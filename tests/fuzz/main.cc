@@ -8,6 +8,7 @@
 
 #include "runnel/io/bytes.h"
 #include "runnel/io/files.h"
+#include "runnel/runtime/passes/passes.h"
 #include "tests/fuzz/fuzz.h"
 
 // NOLINTBEGIN(readability-identifier-naming): these are libFuzzer's names.
@@ -29,6 +30,9 @@ constexpr Target kTargets[] = {
     {"npy", check_npy, mutate_npy},
     {"csv", check_csv},
     {"sparse", check_sparse, mutate_sparse},
+    {"arpa", check_arpa},
+    {"lexicon", check_lexicon},
+    {"alphabet", check_alphabet},
 #ifdef RUNNEL_FUZZ_REQUESTS
     {"json", check_json, mutate_request},
     {"request", check_request, mutate_request},
@@ -96,6 +100,7 @@ RunOptions small_run() {
 namespace fuzz = runnel::fuzz;
 
 extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
+  runnel::internal::verify_after_each_pass();
   std::string names;
   for (const fuzz::Target& target : fuzz::kTargets) {
     const std::string flag = runnel::to_string("--target=", target.name);

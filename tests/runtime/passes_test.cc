@@ -1,18 +1,14 @@
 // Each pass does its job, and keeps the results of the unoptimised graph on random programs.
 #include <random>
+#include <set>
 
 #include "runnel/runnel.h"
+#include "runnel/runtime/verifier.h"
 #include "tests/runtime/outline.h"
 #include "tests/testing.h"
 
 namespace runnel::testing {
 namespace {
-
-constexpr bool Passes::*kPasses[] = {&Passes::fold_constants,   &Passes::merge_duplicates,
-                                     &Passes::hoist_invariants, &Passes::tune_matmuls,
-                                     &Passes::fuse_elementwise, &Passes::overlap_loops,
-                                     &Passes::batch_matmuls,    &Passes::sink_gathers,
-                                     &Passes::skip_copies,      &Passes::split_batches};
 
 // Builds random programs on matrices of one shape, which may have an unknown number of rows.
 class RandomProgram {
@@ -33,6 +29,7 @@ class RandomProgram {
         inputs.graph.variable("weight", random_tensor(float64, {width_, width_}, seed, -0.3, 0.3));
     sources.push_back(weight_);
     index_ = inputs.add(1);
+    table_ = inputs.add(random_tensor(float64, {2100, width_}, seed), {2100, width_});
   }
 
   Value build(int depth = 0) {
@@ -54,7 +51,13 @@ class RandomProgram {
     const Value a = any();
     const Value b = pool_[pick(pool_.size())];
     const Value small = small_[pick(small_.size())];
-    switch (pick(depth < 2 ? 13 : 10)) {
+    switch (pick(depth < 2 ? 16 : 13) - 3) {
+      case -3:
+        return a + reduce_sum(relu(matmul(steps_, weight_)), 0);
+      case -2:
+        return a + gather(tanh(table_), index_);
+      case -1:
+        return a * broadcast_to(inputs.graph.constant(2, float64), shape(a));
       case 0:
         return sigmoid(a) * b;
       case 1:
@@ -105,11 +108,13 @@ class RandomProgram {
   std::mt19937 bits_;
   int64_t width_;
   std::vector<Value> pool_, small_;
-  Value steps_, index_;
+  Value steps_, index_, table_;
   Variable weight_;
 };
 
 TEST(Passes, KeepTheResultsOfRandomPrograms) {
+  const std::span<const internal::Pass> all = internal::all_passes();
+  std::set<std::string_view> fired;
   for (int seed = 0; seed < 64; ++seed) {
     RandomProgram program(seed);
     Graph& graph = program.inputs.graph;
@@ -127,7 +132,9 @@ TEST(Passes, KeepTheResultsOfRandomPrograms) {
     };
     const Results plain = run_with(Passes::none());
     Passes one = Passes::none();
-    one.*kPasses[seed / 2 % std::size(kPasses)] = true;
+    one.*all[seed / 2 % all.size()].is_chosen = true;
+    for (const std::string_view name : fired_passes(fetches, program.inputs.feeds))
+      fired.insert(name);
     for (const Passes& passes : {one, Passes()}) {
       const Results tuned = run_with(passes);
       for (size_t i = 0; i < fetches.size(); ++i) {
@@ -136,6 +143,81 @@ TEST(Passes, KeepTheResultsOfRandomPrograms) {
       }
     }
   }
+  for (const internal::Pass& pass : all) {
+    EXPECT_TRUE(pass.run == nullptr || fired.contains(pass.name)) << pass.name << " never fired";
+  }
+}
+
+TEST(Verifier, NamesTheRuleThatAPassBroke) {
+  const auto breaks = [](const std::function<void(Block & top, Block & body)>& damage,
+                         const std::string& rule) {
+    Graph graph;
+    const Value x = graph.placeholder("x", float32, {2});
+    const Value scale = exp(x);
+    const Value y = while_loop([](Value) { return true; }, [&](Value h) { return tanh(h) * scale; },
+                               x, {.maximum_iterations = 2});
+    const auto program =
+        internal::extract_program(graph, {{{x.output(), x.output().type()}}, {y.output()}, {}});
+    internal::verify(*program, "nothing");
+    Block& top = *Access::state(*program).root;
+    damage(top, *top.nodes.back()->blocks[1]);
+    return throws([&] { internal::verify(*program, "a_pass"); }, {"After a_pass", rule});
+  };
+  EXPECT_TRUE(
+      breaks([](Block&, Block& body) { std::reverse(body.nodes.begin(), body.nodes.end()); },
+             "before it is computed"));
+  EXPECT_TRUE(breaks([](Block& top, Block& body) { top.results[0] = body.results[0]; },
+                     "outside its scope"));
+  EXPECT_TRUE(
+      breaks([](Block& top, Block&) { top.nodes.back()->inputs.resize(1); }, "does not capture"));
+  EXPECT_TRUE(
+      breaks([](Block&, Block& body) { body.nodes.back()->outputs[0].shape = {3}; }, "has types"));
+  EXPECT_TRUE(breaks([](Block&, Block& body) { body.nodes.back()->effect = Effect::writes; },
+                     "less effect"));
+  EXPECT_TRUE(breaks(
+      [](Block&, Block& body) { body.nodes.back()->timing = internal::Timing::first_iteration; },
+      "an input of it changes"));
+}
+
+TEST(Passes, PlansShareAPackedConstant) {
+  Graph graph;
+  const Value x = graph.placeholder("x", float32, {1, 256});
+  const Value weight = graph.constant(random_tensor(float32, {256, 256}, 1));
+  Resources resources = Access::resources(ignore_warning);
+  const auto packed_in_plan_of = [&](const Value& y) {
+    const auto program = internal::optimize(
+        internal::extract_program(graph, {{{x.output(), x.output().type()}}, {y.output()}, {}}),
+        Passes(), {.resources = &resources});
+    return Access::state(*program).root->results[0].node->input(2).value;
+  };
+  const Tensor first = packed_in_plan_of(matmul(x, weight));
+  const Tensor second = packed_in_plan_of(matmul(-x, weight));
+  ASSERT_EQ(first.size(), 256 * 256);
+  EXPECT_EQ(first.data(), second.data());
+}
+
+TEST(Passes, PackingNeverBreaksALimitThatThePlainRunMeets) {
+  Graph graph;
+  const Variable weight = graph.variable("w", random_tensor(float32, {512, 512}, 1, -0.05, 0.05));
+  const Value y = while_loop([](Value) { return true; }, [&](Value h) { return matmul(h, weight); },
+                             graph.ones({1, 512}), {.maximum_iterations = 3});
+  Session session(graph);
+  ASSERT_TRUE(session.run(weight.initializer()).ok());
+  EXPECT_EQ(session.run(y, {}, {.max_bytes = 100'000}).value()[0].tensor(),
+            session.run(y).value()[0].tensor());
+}
+
+TEST(Passes, AnEndlessLoopDoesNotHideItsNeighboursError) {
+  Inputs in;
+  const Value endless =
+      while_loop([](Value v) { return v < 1; }, [](Value v) { return v * 1; }, in.add(0));
+  const Value failing =
+      while_loop([](Value v) { return v >= 0; }, [](Value v) { return v - 1 + 0 % v; }, in.add(3));
+  const absl::Status status =
+      Session(in.graph, {.threads = 2})
+          .run({endless, failing}, in.feeds, {.timeout = std::chrono::seconds(60)})
+          .status();
+  EXPECT_TRUE(mentions(status.ToString(), {"division by zero"}));
 }
 
 std::string outline(const Value& fetch, const Value& fed, bool Passes::*pass) {
@@ -166,9 +248,8 @@ TEST(Passes, EachDoesItsJob) {
       outline(first + twice(abs(x), [](Value h) { return tanh(h); }), x, &Passes::overlap_loops),
       "Abs While [Neg ] & While [Tanh ] Exp AddV2 ");
   const std::vector<Value> gates = split(x + Tensor({1.F, 2.F, 3.F, 4.F}), 2, 1);
-  EXPECT_EQ(
-      outline(reduce_sum(sigmoid(gates[0]) * tanh(gates[1]), 0), x, &Passes::fuse_elementwise),
-      "Fused Sum ");
+  EXPECT_EQ(outline(reduce_sum(sigmoid(gates[0]) * gates[1], 0), x, &Passes::fuse_elementwise),
+            "AddV2 + Split + Sigmoid + Mul Sum ");
 }
 
 TEST(Passes, BatchedProductsCoverOnlyStepsThatExist) {
@@ -214,12 +295,15 @@ TEST(Passes, ScalarLoopsKeepResultsAndErrors) {
                    },
                    std::tuple{n * 0, seed, 1, 0.5}, {.maximum_iterations = 15});
     EXPECT_EQ(run_all({i, a, b, x}, inputs.feeds)[0].scalar<int64_t>(), std::min(seed, 15));
-    EXPECT_EQ(outline(x, n, &Passes::scalar_loops), "Mul ScalarLoop ");
   }
   Inputs inputs;
   const Value failing = while_loop([](Value v) { return v >= 0; },
                                    [](Value v) { return v - 1 + 0 % v; }, inputs.add(3));
   EXPECT_TRUE(run_fails(failing, inputs.feeds, {"division by zero", "while/FloorMod"}));
+  const Value halved =
+      while_loop([](Value v) { return v > 3; }, [](Value v) { return v / 2; }, inputs.add(100.F));
+  EXPECT_EQ(scheduled_loops(halved, inputs.feeds), 1);
+  EXPECT_EQ(scheduled_loops(halved, inputs.feeds, {.scalar_loops = false}), 0);
 }
 
 // Random nests of scalar loops and conds, whose results pass straight through, swap or repeat.

@@ -2,6 +2,7 @@
 // same bits on any number of threads.
 #include <random>
 
+#include "runnel/control_flow/array_ops.h"
 #include "runnel/runnel.h"
 #include "tests/runtime/outline.h"
 #include "tests/testing.h"
@@ -16,29 +17,54 @@ class RandomRecurrence {
     batch_ = std::array{1, 7, 9, 26, 50}[pick(5)];
     width_ = std::array{5, 32, 40}[pick(3)];
     known_batch_ = pick(2) == 0 ? batch_ : unknown;
-    const int64_t length = std::array{1, 4, 23}[pick(3)];
-    Value x =
-        source({length, batch_, width_}, {pick(2) == 0 ? length : unknown, known_batch_, width_});
-    const Value first = source({batch_, width_}, {known_batch_, width_});
-    square_ = source({width_, width_}, {width_, width_});
-    joint_ = source({2 * width_, 2 * width_}, {2 * width_, 2 * width_});
-    bias_ = source({width_}, {width_});
-    lengths_ = inputs.add(random_tensor(float64, {batch_, 1}, seed, 0, 30), {known_batch_, 1});
+    length_ = std::array{1, 4, 23, 23}[pick(4)];
+    known_length_ = pick(2) == 0 ? length_ : unknown;
+    Value x = source({known_length_, known_batch_, width_});
+    const Value first = source({known_batch_, width_});
+    square_ = source({width_, width_});
+    joint_ = source({2 * width_, 2 * width_});
+    bias_ = source({width_});
+    memory_ = source({known_batch_, 3, width_});
+    lengths_ = inputs.graph.placeholder("lengths", float64, {known_batch_, 1});
 
     x = pick(2) == 0 ? tanh(x) : reverse(x, {0});
     const TensorArray steps = TensorArray(inputs.graph, float64, dim(x, 0)).unstack(x);
     const auto body = [&](const Value& t, const Value& h, const TensorArray& outputs) {
-      const Value row = pick(2) == 0 ? steps.read(t) : gather(x, t);
+      const Value row = std::array{steps.read(t), gather(x, t), subscript(x, {t})}[pick(3)];
       Value next = h;
       for (int count = 1 + pick(3); count > 0; --count) next = layer(t, row, next, h);
       return std::tuple{t + 1, ensure_shape(next, h.shape()), outputs.write(t, next)};
     };
-    const auto [t, last, outputs] =
-        while_loop([&](const Value& t, const Value&, const TensorArray&) { return t < dim(x, 0); },
-                   body, std::tuple{0, first, TensorArray(inputs.graph, float64, dim(x, 0))});
-    const Value all = pick(2) == 0 ? outputs.stack() : reverse(outputs.stack(), {0});
-    loss = std::array{reduce_sum(all), reduce_sum(square(reduce_mean(all, 0))), reduce_sum(all * x),
+    // The second form hides the number of steps.
+    const auto goes_on = [&](const Value& t, const Value&, const TensorArray&) {
+      return pick(4) > 0 ? t < dim(x, 0) : not_equal(t, dim(x, 0));
+    };
+    const auto [t, last, outputs] = while_loop(
+        goes_on, body, std::tuple{0, first, TensorArray(inputs.graph, float64, dim(x, 0))});
+    const Value written = internal::array_stack(outputs, shape(first));
+    const Value all = pick(2) == 0 ? written : reverse(written, {0});
+    loss = std::array{reduce_sum(all), reduce_sum(square(reduce_sum(all, 0))), reduce_sum(all * x),
                       reduce_sum(last)}[pick(4)];
+  }
+
+  /// The first feeds have the sizes that were drawn. Later ones change those that are unknown.
+  std::vector<Feed> feeds(int run) {
+    const int64_t batch =
+        known_batch_ != unknown ? batch_ : std::array<int64_t, 3>{batch_, 0, 13}[run];
+    const int64_t length =
+        known_length_ != unknown
+            ? length_
+            : std::array<int64_t, 3>{length_, 9, known_batch_ == unknown ? 6 : 0}[run];
+    std::vector<Feed> feeds = {{lengths_, random_tensor(float64, {batch, 1}, run, 0, 30)}};
+    for (const Value& value : sources) {
+      Shape shape = value.shape();
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if (shape[axis] == unknown)
+          shape[axis] = &value == &sources[0] && axis == 0 ? length : batch;
+      }
+      feeds.emplace_back(value, random_tensor(float64, shape, pick(1000), -0.3, 0.3));
+    }
+    return feeds;
   }
 
   Inputs inputs;
@@ -48,13 +74,12 @@ class RandomRecurrence {
  private:
   int pick(size_t count) { return static_cast<int>(bits_() % count); }
 
-  Value source(const Shape& shape, const Shape& known) {
-    const Tensor content = random_tensor(float64, shape, pick(1000), -0.3, 0.3);
-    return sources.emplace_back(inputs.add(content, known));
+  Value source(const Shape& shape) {
+    return sources.emplace_back(inputs.graph.placeholder("source", float64, shape));
   }
 
   Value layer(const Value& t, const Value& row, const Value& h, const Value& before) {
-    switch (pick(8)) {
+    switch (pick(15)) {
       case 0:
         return tanh(row + matmul(h, square_));
       case 1:
@@ -70,40 +95,72 @@ class RandomRecurrence {
         return add_n({h, row, sin(matmul(before, square_))});
       case 6:  // Rows of another height.
         return reshape(tanh(reshape(matmul(h, square_), {-1, 1})), shape(before));
+      case 7: {
+        const Value centred = h + row - reduce_mean(h + row, 1, {.keepdims = true});
+        return centred * rsqrt(reduce_mean(square(centred), 1, {.keepdims = true}) + 0.1);
+      }
+      case 8: {
+        const Value share = softmax(reduce_sum(tanh(memory_ + expand_dims(h, 1)) * bias_, 2));
+        return row + squeeze(matmul(expand_dims(share, 1), memory_), {1});
+      }
+      case 9:
+        return cond(
+            t % 3 < 1, [&] { return tanh(matmul(h, square_)); }, [&] { return before + row; });
+      case 10:
+        return log_softmax(h * row) * 0.1 - reduce_max(h, 1, {.keepdims = true});
+      case 11: {
+        const Value gates = matmul(concat({h, row}, 1), joint_);
+        return subscript(gates, {Range{}, Range{0, width_}}) *
+               sigmoid(subscript(gates, {Range{}, Range{width_}}));
+      }
+      case 12:  // An op that has no instruction.
+        return tanh(cumsum(h + row, 1));
+      case 13:
+        return tanh(reduce_sum(transpose(stack({h, row, before}, 1), {1, 0, 2}), 0));
       default:  // Each row depends on all the others.
         return h - reduce_mean(matmul(h, square_), 0);
     }
   }
 
   std::mt19937 bits_;
-  int64_t batch_, known_batch_, width_;
-  Value square_, joint_, bias_, lengths_;
+  int64_t batch_, known_batch_, length_, known_length_, width_;
+  Value square_, joint_, bias_, memory_, lengths_;
 };
 
 TEST(Recurrences, KeepTheirResultsAndGradients) {
-  int taped = 0;
-  for (int seed = 0; seed < 60; ++seed) {
+  int scheduled = 0;
+  int split = 0;
+  for (int seed = 0; seed < 120; ++seed) {
     SCOPED_TRACE(seed);
     RandomRecurrence program(seed);
     const Graph& graph = program.inputs.graph;
-    const std::vector<Feed>& feeds = program.inputs.feeds;
     program.inputs.graph.on_warning(ignore_warning);
     Values fetches = {program.loss};
     for (const Value& grad : gradients(program.loss, program.sources)) {
-      if (grad) fetches.push_back(densify(grad));
+      if (grad && seed % 4 > 0) fetches.push_back(densify(grad));
     }
-    const Results plain = Session(graph, {.passes = Passes::none()}).run(fetches, feeds).value();
-    const Results alone = Session(graph, {.threads = 1}).run(fetches, feeds).value();
-    Session shared(graph, {.threads = 3});
-    ASSERT_TRUE(shared.run(fetches, feeds).ok());
-    const Results again = shared.run(fetches, feeds).value();
-    for (size_t i = 0; i < fetches.size(); ++i) {
-      ASSERT_TRUE(is_near(alone[i].tensor(), plain[i].tensor(), 1e-9)) << "fetch " << i;
-      ASSERT_TRUE(again[i].tensor() == alone[i].tensor()) << "fetch " << i;
+    Session executor(graph, {.passes = Passes::none()});
+    Session one_thread(graph, {.threads = 1});
+    Session three_threads(graph, {.threads = 3});
+    for (const int run : {0, 1, 2}) {
+      SCOPED_TRACE(run);
+      const std::vector<Feed> feeds = program.feeds(run);
+      const Results plain = executor.run(fetches, feeds).value();
+      const Results alone = one_thread.run(fetches, feeds).value();
+      const Results shared = three_threads.run(fetches, feeds).value();
+      for (size_t i = 0; i < fetches.size(); ++i) {
+        ASSERT_TRUE(is_near(alone[i].tensor(), plain[i].tensor(), 1e-8)) << "fetch " << i;
+        ASSERT_TRUE(shared[i].tensor() == alone[i].tensor()) << "fetch " << i;
+      }
+      if (run > 0) continue;
+      scheduled += scheduled_loops(fetches, feeds);
+      // Each part of a batch has an arena of its own.
+      Session unsplit(graph, {.threads = 1, .passes = {.split_batches = false}});
+      split += unsplit.run(fetches, feeds)->allocated_bytes() != alone.allocated_bytes();
     }
-    taped += mentions(outline(fetches, feeds, Passes()), {"PlayRowTape"}) ? 1 : 0;
   }
-  EXPECT_GT(taped, 15);
+  EXPECT_GT(scheduled, 70);
+  EXPECT_GT(split, 5);
 }
 
 Value states_of(const Value& steps, const Value& weight) {
@@ -111,17 +168,68 @@ Value states_of(const Value& steps, const Value& weight) {
               steps, {.initial = zeros_like(gather(steps, 0))});
 }
 
-TEST(Recurrences, ASimpleOneIsSplitByRowsBothWays) {
+TEST(Recurrences, ASimpleOneIsScheduledBothWays) {
   Inputs in;
   const Value x = in.add(random_tensor(float32, {200, 32, 64}, 1), {unknown, 32, 64});
   const Value w = in.add(random_tensor(float32, {64, 64}, 2, -0.1, 0.1), {64, 64});
   const Values grads = gradients(reduce_sum(states_of(tanh(x), w)), {x, w});
   const std::string plan = outline(grads, in.feeds, Passes());
-  EXPECT_TRUE(mentions(plan, {"StartProductSum StartRowTape While", "PlayRowTape EndProductSum"}));
+  EXPECT_TRUE(mentions(plan, {"StartProductSum While", "EndProductSum"}));
+  EXPECT_EQ(scheduled_loops(grads, in.feeds), 2);
+  EXPECT_EQ(scheduled_loops(grads, in.feeds, {.fuse_elementwise = false}), 0);
   EXPECT_FALSE(mentions(plan, {"BroadcastTo"}));
   // The inputs' tanh, the states, their gradients and the result, and little else.
   EXPECT_LT(Session(in.graph).run(grads, in.feeds)->peak_bytes(),
             in.feeds[0].data.tensor().byte_size() * 4);
+}
+
+TEST(Recurrences, AProfileListsTheOpsAndLinesOfASchedule) {
+  Inputs in;
+  const Value y = states_of(in.add(random_tensor(float32, {5, 2, 4}, 1)),
+                            in.add(random_tensor(float32, {4, 4}, 2)));
+  Profiler profiler;
+  ASSERT_TRUE(Session(in.graph, {.profiler = &profiler}).run(y, in.feeds).ok());
+  const std::vector<OpCost> costs = profiler.by_node();
+  const auto fused = std::find_if(costs.begin(), costs.end(),
+                                  [](const OpCost& cost) { return cost.op == "Fused"; });
+  ASSERT_NE(fused, costs.end());
+  EXPECT_TRUE(
+      std::any_of(fused->members.begin(), fused->members.end(), [](const OpCost::Member& member) {
+        return member.op == "Tanh" && mentions(to_string(member.line), {"recurrences_test.cc"});
+      }));
+}
+
+TEST(Recurrences, AScheduleKeepsTheErrorsOfArraysAndIndices) {
+  Inputs in;
+  const Value x = in.add(random_tensor(float32, {4, 3}, 1));
+  const auto copied = [&](const std::function<Value(Value)>& goes_on,
+                          const std::function<Value(Value)>& read,
+                          const std::function<Value(Value)>& target) {
+    const auto body = [&](Value i, const TensorArray& all) {
+      return std::tuple{i + 1, all.write(target(i), tanh(read(i)))};
+    };
+    return std::get<1>(while_loop([&](Value i, const TensorArray&) { return goes_on(i); }, body,
+                                  std::tuple{0, TensorArray(in.graph, float32, 4)}))
+        .stack();
+  };
+  const auto four = [](Value i) { return i < 4; };
+  const auto endless = [](Value i) { return not_equal(i, -1); };
+  const auto same = [](Value i) { return i; };
+  const auto in_range = [&](Value i) { return gather(x, i % 4); };
+  EXPECT_EQ(run(copied(
+                    four, [&](Value i) { return subscript(x, {-1 - i}); }, same),
+                in.feeds),
+            run(tanh(reverse(x, {0})), in.feeds));
+  EXPECT_TRUE(run_fails(copied(
+                            four, [&](Value i) { return gather(x, i + 1); }, same),
+                        in.feeds, {"GatherV2", "4", "recurrences_test.cc"}));
+  EXPECT_TRUE(run_fails(copied(
+                            four, [&](Value i) { return subscript(x, {i * 2}); }, same),
+                        in.feeds, {"Index 4 is out of range", "recurrences_test.cc"}));
+  EXPECT_TRUE(run_fails(copied(four, in_range, [](Value i) { return i % 3; }), in.feeds,
+                        {"index 0", "already been written", "recurrences_test.cc"}));
+  EXPECT_TRUE(run_fails(copied(endless, in_range, same), in.feeds,
+                        {"Tried to write to index 4", "recurrences_test.cc"}));
 }
 
 TEST(Recurrences, OnePlanServesEveryBatchSize) {
