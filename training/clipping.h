@@ -16,8 +16,8 @@ struct Clipped {
   Value global_norm;          // Before clipping.
 };
 
-/// Scales all the values alike, so that their global norm is at most `clip_norm`. If that norm is
-/// not finite, every element becomes NaN.
+/// Scales all the values alike, so that their global norm is at most `clip_norm`. If any element
+/// is not finite, they all become NaN.
 Clipped clip_by_global_norm(const Values& values, const Operand& clip_norm,
                             SourceLine line = SourceLine::here());
 

@@ -28,11 +28,12 @@ Value reduce_all(const Operand& x);
 Value reduce_all(const Operand& x, const Operand& axes, ReduceOptions options = {});
 Value reduce_any(const Operand& x);
 Value reduce_any(const Operand& x, const Operand& axes, ReduceOptions options = {});
-/// log(sum(exp(x))), without overflow.
+/// log(sum(exp(x))), without overflow. If all of `x` is minus infinity, its gradient is 0.
 Value reduce_logsumexp(const Operand& x);
 Value reduce_logsumexp(const Operand& x, const Operand& axes, ReduceOptions options = {});
 
-/// The position of the extreme along one axis; the first, if several are equal.
+/// The position of the extreme along one axis; the first, if several are equal. An axis whose
+/// positions do not fit `dtype` is refused.
 Value argmax(const Operand& x, const Operand& axis = 0, DType dtype = int64);
 Value argmin(const Operand& x, const Operand& axis = 0, DType dtype = int64);
 
@@ -45,7 +46,7 @@ struct CumulativeOptions {
 
 /// The running sums or products along one axis.
 Value cumsum(const Operand& x, const Operand& axis = 0, CumulativeOptions options = {});
-/// As in TensorFlow, an element that is 0 gets the gradient 0.
+/// Its first and second derivatives are right at zeros too.
 Value cumprod(const Operand& x, const Operand& axis = 0, CumulativeOptions options = {});
 
 }  // namespace runnel
