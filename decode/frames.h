@@ -16,7 +16,8 @@ inline constexpr double kMostScore = 1e6;
 inline double log_add(double a, double b) {
   const double top = std::max(a, b);
   const double gap = std::min(a, b) - top;  // NaN for two logs of zero.
-  return gap > -20 ? top + std::log(1 + std::exp(gap)) : top;
+  // Single precision is faster, and is enough for a term that is at most log 2.
+  return gap > -17 ? top + std::log(1 + std::exp(static_cast<float>(gap))) : top;
 }
 
 void require_within(const char* name, double value, double least, double most);

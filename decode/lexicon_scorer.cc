@@ -132,7 +132,7 @@ Scorer::Step LexiconScorer::add_label(State state, int label) const {
 Scorer::Step LexiconScorer::end_word(State state, std::string_view word) const {
   const std::span<const int32_t> known = words_at(state);
   const auto found = absl::c_find_if(known, [&](int32_t each) { return text(each) == word; });
-  double score = word_bonus_ - look_ahead(node_of(state));
+  double score = max_word_score(state);
   if (known.empty()) {
     if (!unknown_penalty_) return {state, kLogZero};
     score -= *unknown_penalty_;

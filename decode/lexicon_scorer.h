@@ -24,6 +24,8 @@ class LexiconScorer final : public Scorer {
     return node_of(state) != kNone ? trie_.keys_at(node_of(state)) : std::span<const int32_t>();
   }
   std::string_view text(int32_t word) const { return words_[word].text; }
+  /// The most that `end_word` gives, if no probability is over 1.
+  double max_word_score(State state) const { return word_bonus_ - look_ahead(node_of(state)); }
   bool admits_unknown_words() const { return unknown_penalty_.has_value(); }
 
  private:

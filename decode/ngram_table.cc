@@ -7,6 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/hash/hash.h"
+#include "absl/strings/string_view.h"
 #include "runnel/core/error.h"
 
 namespace runnel::decoding {
@@ -16,7 +17,9 @@ namespace {
 // ARPA files write a probability of zero as 10^-99, which is e^-228.
 constexpr float kLogOfNearlyZero = -200;
 
-uint64_t hash_of(std::string_view text) { return absl::HashOf(text); }
+uint64_t hash_of(std::string_view text) {
+  return absl::HashOf(absl::string_view(text.data(), text.size()));
+}
 uint64_t hash_of(uint32_t context, uint32_t word) {
   return absl::HashOf(uint64_t{context} << 32 | word);
 }
@@ -57,14 +60,15 @@ NgramTable::NgramTable(const std::vector<int64_t>& counts)
       expected_longer_(std::accumulate(counts.begin() + 1, counts.end(), int64_t{0})) {}
 
 bool NgramTable::add_word(std::string_view text, float log_probability, float back_off) {
-  if (words_.size() == words_.capacity()) {
-    words_.set_capacity(next_capacity(words_.size(), expected_words_),
-                        [&](Id word) { return hash_of(this->text(word)); });
-    ngrams_.reserve(words_.capacity() + 1);
-    text_ends_.reserve(words_.capacity() + 1);
+  if (2 * words_.size() == words_.capacity()) {  // Half empty, it is faster.
+    const uint32_t capacity = next_capacity(words_.size(), expected_words_);
+    words_.set_capacity(2 * capacity, [&](Id word) { return hash_of(this->text(word)); });
+    ngrams_.reserve(capacity + 1);
+    text_ends_.reserve(capacity + 1);
   }
-  if (find_word(text) != 0) return false;
-  words_.add(hash_of(text));
+  const uint64_t hash = hash_of(text);
+  if (words_.find(hash, [&](Id word) { return this->text(word) == text; }) != 0) return false;
+  words_.add(hash);
   texts_ += text;
   text_ends_.push_back(texts_.size());
   ngrams_.push_back({0, words_.size(), log_probability, back_off});
@@ -88,13 +92,13 @@ void NgramTable::end_words() {
   texts_.shrink_to_fit();
 }
 
-NgramTable::Id NgramTable::add_context(std::span<const Id> words) {
-  Id context = 0;
-  for (const Id word : words) {
-    const Id found = find(context, word);
-    context = found != 0 ? found : append({context, word, std::nanf(""), 0});
-  }
-  return context;
+void NgramTable::prefetch(std::string_view text) const { words_.prefetch(hash_of(text)); }
+
+void NgramTable::prefetch(Id context, Id word) const { longer_.prefetch(hash_of(context, word)); }
+
+NgramTable::Id NgramTable::add_context(Id context, Id word) {
+  const Id found = find(context, word);
+  return found != 0 ? found : append({context, word, std::nanf(""), 0});
 }
 
 bool NgramTable::add_ngram(Id context, Id word, float log_probability, float back_off) {

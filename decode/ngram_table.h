@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
@@ -20,6 +19,7 @@ class HashIndex {
   /// The number with this hash that `is_wanted`, or 0.
   template <class Predicate>
   uint32_t find(uint64_t hash, Predicate is_wanted) const;
+  void prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[first_slot(hash)]); }
   /// Adds the next number. There must be room.
   void add(uint64_t hash);
   void set_capacity(uint32_t capacity, absl::FunctionRef<uint64_t(uint32_t)> hash_of);
@@ -56,10 +56,13 @@ class NgramTable {
 
   bool add_word(std::string_view text, float log_probability, float back_off);
   void end_words();
-  /// The n-gram of these words. If it is missing, it is added with no probability of its own.
-  Id add_context(std::span<const Id> words);
+  /// Finds this n-gram. If it is missing, it is added with no probability of its own.
+  Id add_context(Id context, Id word);
   bool add_ngram(Id context, Id word, float log_probability, float back_off);
   NgramModel finish() &&;
+  /// These speed up a later call with the same word or n-gram.
+  void prefetch(std::string_view text) const;
+  void prefetch(Id context, Id word) const;
 
   int order() const { return order_; }
   Id word_count() const { return words_.size(); }

@@ -1,5 +1,6 @@
 #include "runnel/decode/trie.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "runnel/core/error.h"

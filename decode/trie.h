@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include "runnel/decode/labels.h"
@@ -36,10 +35,11 @@ class Trie {
 
   /// Returns kNone if there is no such child.
   int32_t child(int32_t node, int32_t symbol) const {
-    const auto end = symbols_.begin() + first_child(node + 1);
-    const auto found = std::lower_bound(symbols_.begin() + first_child(node), end, symbol);
-    return found != end && *found == symbol ? static_cast<int32_t>(found - symbols_.begin())
-                                            : kNone;
+    // A binary search with no branch to mispredict.
+    int32_t at = first_child(node);
+    int32_t count = first_child(node + 1) - at;
+    for (; count > 1; count -= count / 2) at += symbols_[at + count / 2] <= symbol ? count / 2 : 0;
+    return count == 1 && symbols_[at] == symbol ? at : kNone;
   }
 
  private:

@@ -8,17 +8,6 @@
 #include "runnel/decode/word_search.h"
 
 namespace runnel::decoding::internal {
-namespace {
-
-/// Settled words took their frames from one trace, and another may overlap them.
-void append(Span word, int64_t& free_frame, std::vector<Span>& words) {
-  word.first = std::max(word.first, free_frame);
-  word.last = std::max(word.last, word.first);
-  free_frame = word.last + 1;
-  words.push_back(std::move(word));
-}
-
-}  // namespace
 
 const WordSearch::Member& WordSearch::best_member() const {
   return *absl::c_max_element(
@@ -41,21 +30,28 @@ std::string WordSearch::word_at(int32_t word_end) const {
   return std::string(lexicon_->text(label - classes_ - 1));
 }
 
+std::vector<WordSearch::WordEnd> WordSearch::unsettled_ends(const Trace& trace) const {
+  std::vector<WordEnd> ends;
+  for (int32_t at = trace.last_word_end; at != kNone && word_ends_[at].prefix > settled_prefix_;
+       at = word_ends_[at].previous) {
+    ends.push_back(word_ends_[at]);
+  }
+  absl::c_reverse(ends);
+  return ends;
+}
+
 /// The finished words that follow the settled ones.
 std::vector<Span> WordSearch::unsettled_words(const Trace& trace) const {
   std::vector<Span> words;
-  for (int32_t at = trace.last_word_end; at != kNone && word_ends_[at].prefix > settled_prefix_;
-       at = word_ends_[at].previous) {
-    words.push_back(word_ends_[at].word.span(word_at(word_ends_[at].prefix)));
+  for (const WordEnd& end : unsettled_ends(trace)) {
+    words.push_back(end.word.span(word_at(end.prefix)));
   }
-  absl::c_reverse(words);
   return words;
 }
 
 Transcript WordSearch::transcript(const std::vector<Span>& unsettled, double score) const {
   Transcript result = {.text = "", .score = score, .words = settled_};
-  int64_t free_frame = settled_frames_;
-  for (const Span& word : unsettled) append(word, free_frame, result.words);
+  result.words.insert(result.words.end(), unsettled.begin(), unsettled.end());
   for (const Span& word : result.words) {
     if (has_spaces() && !result.text.empty()) result.text += ' ';
     result.text += word.text;
@@ -89,7 +85,7 @@ std::vector<Transcript> WordSearch::finish() {
     std::vector<Span> words;
   };
   std::map<std::string, Text> texts;
-  find_sources();
+  find_sources(kLogZero);
   for (const Source& source : word_starts_) {
     const Member& member = members_[source.member];
     const double score = final_score(member, source.prefix);
@@ -123,41 +119,38 @@ std::vector<Transcript> WordSearch::finish() {
   return results;
 }
 
-/// Drops the members that disagree with the best about a word that is `max_delay` frames old.
-void WordSearch::drop_late_rivals() {
-  int32_t at = best_member().trace().last_word_end;
-  while (at != kNone && word_ends_[at].prefix > settled_prefix_ &&
-         frame_ - word_ends_[at].word.last <= options_.max_delay) {
-    at = word_ends_[at].previous;
+/// Whether a trace has the text up to this word, and starts no other before the word's last frame.
+bool WordSearch::agrees(const Trace& trace, const WordEnd& end) const {
+  if (trace.score == kLogZero) return true;
+  const Emitted* next = &trace.word;
+  int32_t at = trace.last_word_end;
+  for (; at != kNone && word_ends_[at].prefix > end.prefix; at = word_ends_[at].previous) {
+    next = &word_ends_[at].word;
   }
-  if (at == kNone || word_ends_[at].prefix <= settled_prefix_) return;
-  const int32_t agreed = word_ends_[at].prefix;
-  for (const Member& member : members_) tree_[member.prefix].member = kNone;
-  std::erase_if(members_, [&](const Member& member) {
-    int32_t prefix = member.prefix;
-    while (prefix > agreed) prefix = tree_[prefix].parent;
-    return prefix != agreed;
-  });
-  for (int32_t i = 0; i < std::ssize(members_); ++i) tree_[members_[i].prefix].member = i;
+  return at != kNone && word_ends_[at].prefix == end.prefix &&
+         (next->count == 0 || next->first > end.word.last);
 }
 
-/// Settles the words that all members share.
+/// Settles the best text's words for as long as all members agree, or the words are too old.
 void WordSearch::settle_words() {
-  int32_t shared = members_[0].prefix;
-  for (const Member& member : members_) {
-    for (int32_t other = member.prefix; other != shared;) {
-      int32_t& later = other > shared ? other : shared;
-      later = tree_[later].parent;
+  for (const WordEnd& end : unsettled_ends(best_member().trace())) {
+    const bool is_agreed = absl::c_all_of(members_, [&](const Member& member) {
+      return agrees(member.in_blank, end) && agrees(member.in_label, end);
+    });
+    if (!is_agreed) {
+      if (frame_ - end.word.last <= options_.max_delay) return;
+      next_members_.clear();
+      for (Member member : members_) {
+        if (!agrees(member.trace(), end)) continue;
+        if (!agrees(member.in_blank, end)) member.in_blank = member.in_label;
+        if (!agrees(member.in_label, end)) member.in_label = member.in_blank;
+        next_members_.push_back(member);
+      }
+      replace_members();
     }
-    while (shared != settled_prefix_ && !is_word_end(shared)) shared = tree_[shared].parent;
-    if (shared == settled_prefix_) return;
+    settled_.push_back(end.word.span(word_at(end.prefix)));
+    settled_prefix_ = end.prefix;
   }
-  Trace trace = best_member().trace();
-  while (word_ends_[trace.last_word_end].prefix != shared) {
-    trace.last_word_end = word_ends_[trace.last_word_end].previous;
-  }
-  for (const Span& word : unsettled_words(trace)) append(word, settled_frames_, settled_);
-  settled_prefix_ = shared;
 }
 
 /// Keeps what leads from the last settled word, which becomes the root, to the members.

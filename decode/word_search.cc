@@ -8,7 +8,7 @@ namespace {
 constexpr double kMostWidth = 1e6;
 constexpr int32_t kMostWordLabels = 1000;
 // Words are settled at fixed frames, so that chunks make no difference.
-constexpr int64_t kSettlingPeriod = 8;
+constexpr int64_t kSettlingPeriod = 16;
 constexpr size_t kLeastHistoryToForget = 8192;
 
 }  // namespace
@@ -41,11 +41,10 @@ void WordSearch::add(const Frames& frames, int64_t item, int64_t length) {
   for (int64_t t = 0; t < length; ++t) {
     frames.read(t, item, frame_, emissions_);
     update_members();
-    find_sources();
+    find_sources(threshold_ - likeliest_word_start());
     extend_members();
     form_next_beam();
     if (++frame_ % kSettlingPeriod != 0) continue;
-    drop_late_rivals();
     settle_words();
     if (history_size() > 2 * history_size_kept_ + kLeastHistoryToForget) forget_unused_history();
   }
@@ -81,7 +80,19 @@ void WordSearch::update_members() {
   if (std::ssize(members_) == options_.beam_width) threshold_ = std::max(threshold_, worst);
 }
 
-void WordSearch::find_sources() {
+double WordSearch::likeliest_word_start() const {
+  double best = labels_.marks_words() ? kLogZero : 0;
+  for (int32_t label = 0; label < classes_; ++label) {
+    const Labels::Role role = labels_.roles[label];
+    if (role == Labels::Role::blank || role == Labels::Role::continues_word) continue;
+    best = std::max(best, emissions_[label]);
+  }
+  return best + max_label_score_;
+}
+
+/// Leaves out the ends of words that are known to score less than `least`.
+void WordSearch::find_sources(double least) {
+  const bool has_bound = lexicon_ != nullptr && options_.scorers.size() == 1;
   word_starts_.clear();
   word_insides_.clear();
   for (int32_t i = 0; i < std::ssize(members_); ++i) {
@@ -92,6 +103,8 @@ void WordSearch::find_sources() {
       word_insides_.push_back(own);
     }
     if (length == 0) word_starts_.push_back(own);
+    const double bound = has_bound ? lexicon_->max_word_score(state(member.prefix, 0)) : -kLogZero;
+    if (own.score + bound < least) continue;
     try_word_ends(member.prefix);
     for (int32_t at = tree_[member.prefix].first_child; at != kNone; at = tree_[at].next_sibling) {
       if (is_word_end(at)) word_starts_.push_back({member.mass.total + facts_[at].score, i, at});
@@ -193,47 +206,59 @@ void WordSearch::keep_best_candidates() {
 
 void WordSearch::form_next_beam() {
   keep_best_candidates();
-  next_members_.clear();
-  for (const auto& [score, from, parent, label, first_step] : candidates_) {
+  next_members_.resize(candidates_.size());
+  for (size_t i = 0; i < candidates_.size(); ++i) {
+    const auto [score, from, parent, label, first_step] = candidates_[i];
     const Member& old = members_[from];
+    Member& next = next_members_[i];
     if (label != kNone) {
       const double mass = old.mass_before(label) + emissions_[label];
-      next_members_.push_back({add_prefix(parent, label, steps_.data() + first_step),
-                               label,
-                               {kLogZero, mass, mass},
-                               {},
-                               follow(old, parent, label)});
+      next.prefix = add_prefix(parent, label, steps_.data() + first_step);
+      next.label = label;
+      next.mass = {kLogZero, mass, mass};
+      next.in_blank.score = kLogZero;
+      next.in_blank.last_word_end = kNone;
+      follow(old, parent, label, next.in_label);
       continue;
     }
-    Member& next = next_members_.emplace_back(
-        Member{old.prefix, old.label, masses_[from], old.trace(), Trace()});
+    next.prefix = old.prefix;
+    next.label = old.label;
+    next.mass = masses_[from];
+    next.in_blank = old.trace();
     next.in_blank.score += emissions_[labels_.blank];
-    if (old.label == kNone) continue;
     const Trace& own = old.label == labels_.separator ? old.trace() : old.in_label;
     const int32_t above = parent_member(old);
-    next.in_label = above != kNone && members_[above].trace_before(old.label).score > own.score
-                        ? follow(members_[above], tree_[old.prefix].parent, old.label)
-                        : emit(own, old.label);
+    if (old.label == kNone) {
+      next.in_label = {};
+    } else if (above != kNone && members_[above].trace_before(old.label).score > own.score) {
+      follow(members_[above], tree_[old.prefix].parent, old.label, next.in_label);
+    } else {
+      next.in_label = own;
+      emit(old.label, next.in_label);
+    }
   }
+  replace_members();
+}
+
+void WordSearch::replace_members() {
   for (const Member& member : members_) tree_[member.prefix].member = kNone;
   members_.swap(next_members_);
   for (int32_t i = 0; i < std::ssize(members_); ++i) tree_[members_[i].prefix].member = i;
 }
 
-/// A member's trace with a new label, which follows the prefix `parent`.
-WordSearch::Trace WordSearch::follow(const Member& member, int32_t parent, int32_t label) {
-  Trace trace = member.trace_before(label);
+/// Makes `trace` a member's trace with a new label, which follows the prefix `parent`.
+void WordSearch::follow(const Member& member, int32_t parent, int32_t label, Trace& trace) {
+  trace = member.trace_before(label);
   if (parent != member.prefix) {
     word_ends_.push_back({std::exchange(trace.word, {}), parent, trace.last_word_end});
     trace.last_word_end = static_cast<int32_t>(word_ends_.size() - 1);
   }
-  return emit(trace, label);
+  emit(label, trace);
 }
 
-WordSearch::Trace WordSearch::emit(Trace trace, int32_t label) const {
+void WordSearch::emit(int32_t label, Trace& trace) const {
   trace.score += emissions_[label];
   if (label != labels_.separator) trace.word.add(frame_, emissions_[label]);
-  return trace;
 }
 
 int32_t WordSearch::add_prefix(int32_t parent, int32_t label, const Scorer::Step* steps) {

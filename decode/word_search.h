@@ -98,23 +98,26 @@ class WordSearch {
   int32_t parent_member(const Member& member) const;
 
   void update_members();
-  void find_sources();
+  double likeliest_word_start() const;
+  void find_sources(double least);
   void try_word_ends(int32_t prefix);
   void extend_members();
   void extend(std::vector<Source>& sources, int32_t label);
   void keep_best_candidates();
   void form_next_beam();
-  Trace follow(const Member& member, int32_t parent, int32_t label);
-  Trace emit(Trace trace, int32_t label) const;
+  void replace_members();
+  void follow(const Member& member, int32_t parent, int32_t label, Trace& trace);
+  void emit(int32_t label, Trace& trace) const;
   int32_t add_prefix(int32_t parent, int32_t label, const Scorer::Step* steps);
 
   const Member& best_member() const;
   std::string unfinished_word(int32_t prefix) const;
   std::string word_at(int32_t word_end) const;
+  std::vector<WordEnd> unsettled_ends(const Trace& trace) const;
   std::vector<Span> unsettled_words(const Trace& trace) const;
   Transcript transcript(const std::vector<Span>& unsettled, double score) const;
   double final_score(const Member& member, int32_t prefix) const;
-  void drop_late_rivals();
+  bool agrees(const Trace& trace, const WordEnd& end) const;
   void settle_words();
   void forget_unused_history();
 
@@ -136,7 +139,6 @@ class WordSearch {
 
   std::vector<Span> settled_;
   int32_t settled_prefix_ = 0;  // The end of the last settled word. Every member descends from it.
-  int64_t settled_frames_ = 0;
 
   // The state of one frame.
   std::vector<double> emissions_;
