@@ -25,6 +25,9 @@ target_link_libraries(runnel_io
 target_compile_definitions(runnel_io PRIVATE RUNNEL_LIBRARY_SOURCE)
 # Nothing here is arithmetic, and the lower level compiles much faster.
 target_compile_options(runnel_io PRIVATE $<$<CONFIG:Release,>:-O1>)
+# These two go through every byte of a language model.
+set_source_files_properties(decoding/arpa.cc text_decoder.cc PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release,>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 # Parsing these is half the cost of a typical source.
 target_precompile_headers(runnel_io PRIVATE
   <deque> <filesystem> <functional> <map> <mutex> <optional> <span> <variant>

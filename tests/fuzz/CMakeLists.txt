@@ -1,6 +1,7 @@
 # One program holds every target. Each replays its corpus as a test, also in a build with no fuzzer.
-set(targets graph ops checkpoint npy csv sparse)
-add_executable(runnel_fuzz csv.cc graphs.cc main.cc mutate_message.cc ops.cc tensor_files.cc)
+set(targets graph ops checkpoint npy csv sparse arpa lexicon alphabet)
+add_executable(runnel_fuzz
+  csv.cc decoding.cc graphs.cc main.cc mutate_message.cc ops.cc tensor_files.cc)
 target_include_directories(runnel_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(runnel_fuzz SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(runnel_fuzz PRIVATE RUNNEL_CASES="${PROJECT_SOURCE_DIR}/tests/cases")

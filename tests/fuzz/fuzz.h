@@ -76,6 +76,10 @@ void check_csv(const std::string& input);
 void check_sparse(const std::string& input);
 std::string mutate_sparse(const std::string& input, Random& random);
 
+void check_arpa(const std::string& input);
+void check_lexicon(const std::string& input);
+void check_alphabet(const std::string& input);
+
 void check_json(const std::string& input);
 void check_request(const std::string& input);
 /// For both of those.
