@@ -36,7 +36,9 @@ find_package(Python3 QUIET COMPONENTS Interpreter)
 if(TARGET runnel_command AND Python3_FOUND)
   add_test(NAME tools_command_test
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/tools/command_test.py)
-  set_tests_properties(tools_command_test PROPERTIES
+  add_test(NAME decode_command_test
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/decode/decode_command_test.py)
+  set_tests_properties(tools_command_test decode_command_test PROPERTIES
     ENVIRONMENT RUNNEL=$<TARGET_FILE:runnel_command>)
 elseif(TARGET runnel_command)
   message(STATUS "Runnel: leaving out the command's tests, for want of Python")

@@ -11,7 +11,7 @@ target_compile_definitions(runnel_tools PUBLIC
   RUNNEL_LIBRARY_SOURCE RUNNEL_VERSION="${PROJECT_VERSION}")
 target_compile_options(runnel_tools PUBLIC $<$<CONFIG:Release,>:-O1>)
 
-add_executable(runnel_command main.cc report.cc run.cc show.cc text.cc)
+add_executable(runnel_command decode.cc main.cc report.cc run.cc show.cc text.cc)
 set_target_properties(runnel_command PROPERTIES
   OUTPUT_NAME runnel RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(runnel_command PRIVATE runnel_tools CLI11::CLI11)

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "runnel/tools/commands.h"
+#include "runnel/tools/decode.h"
 #include "runnel/tools/exit_status.h"
 #include "runnel/tools/validators.h"
 
@@ -151,6 +152,7 @@ int execute(int argc, char** argv) {
   CLI::App& showing = add_command(app, "show", "Lists a model's signatures, variables and ops.",
                                   kShowExamples, arguments);
   add_drawing_options(showing, "Draws the graph for Graphviz instead.", arguments);
+  const auto decode = add_decode_command(app);
   // Only for the help.
   const CLI::App& serving =
       *app.add_subcommand("serve", "Serves models to TensorFlow Serving's clients.");
@@ -163,7 +165,8 @@ int execute(int argc, char** argv) {
     std::cerr << app.help();
     return kWrongUsage;
   }
-  std::cout << (running ? run : differentiating ? grad : show)(arguments) << std::flush;
+  const auto command = running ? run : differentiating ? grad : show;
+  std::cout << (app.got_subcommand("decode") ? decode() : command(arguments)) << std::flush;
   if (!std::cout) fail_with(absl::StatusCode::kUnavailable, "Cannot write to standard output.");
   return 0;
 }
