@@ -127,11 +127,10 @@ void multiply_blocks(const Device& device, const Gemm<T>& product, bool packs_bl
   }
 
   const int64_t column_unit = kernels<T>().tile_width(rows);
-  int64_t row_parts = divide_up(rows, kBlockRows);
+  int64_t row_parts = divide_up(rows, packs_blocks ? 2 * kBlockRows : kBlockRows);
   int64_t column_parts = divide_up(columns, std::max(kBlockColumns<T>, column_unit));
   const int threads = Access::thread_count(device);
-  const bool is_thin = rows <= kStripRows;
-  const double most_blocks = is_thin ? 16 : std::min(8 * (threads - 1), 32);
+  const double most_blocks = std::min(8 * (threads - 1), 32);
   while (row_parts * column_parts * 2 <= std::min(work / kWorkOfBlock, most_blocks)) {
     const int64_t height = rows / row_parts;
     const int64_t width = columns / column_parts;
@@ -145,20 +144,16 @@ void multiply_blocks(const Device& device, const Gemm<T>& product, bool packs_bl
     }
   }
 
-  // A recurrence with few rows waits for its weights, step after step. The pool's threads start
-  // from the two ends of the blocks, so turning each half around at every other step has them start
-  // with what is still in their caches.
-  thread_local bool turns = false;
-  const bool is_turned = is_thin && turns;
-  if (is_thin) turns = !turns;
-  const int64_t blocks = row_parts * column_parts;
-  const int64_t half = threads > 1 ? blocks / 2 : blocks;
+  // With few blocks, one more for one thread would leave the others waiting.
+  while (row_parts * column_parts % threads != 0 && row_parts * column_parts < 8 * threads &&
+         row_parts * column_parts > threads && rows / row_parts >= 4 * kStripRows) {
+    ++row_parts;
+  }
 
-  device.parallel_for(blocks, kWorkOfBlock, [&](int64_t first, int64_t last) {
+  device.parallel_for(row_parts * column_parts, kWorkOfBlock, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
-      const int64_t block = is_turned ? (half - 1 - i + blocks) % blocks : i;
-      const Range own_rows = part_of(rows, kStripRows, row_parts, block % row_parts);
-      const Range own_columns = part_of(columns, column_unit, column_parts, block / row_parts);
+      const Range own_rows = part_of(rows, kStripRows, row_parts, i % row_parts);
+      const Range own_columns = part_of(columns, column_unit, column_parts, i / row_parts);
       if (packs_blocks) {
         pack_and_multiply_block(device, product, own_rows, own_columns);
       } else {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "runnel/core/dispatch.h"
+#include "runnel/kernels/levels.h"
 
 namespace runnel::kernels {
 namespace {
@@ -52,7 +53,9 @@ Tensor random_floats(const Device& device, uint64_t key, Distribution distributi
     T* out = result.mutable_data<T>();
     if (distribution == Distribution::uniform) {
       return device.parallel_for(size, 1, [=](int64_t first, int64_t last) {
-        for (int64_t i = first; i < last; ++i) out[i] = to_unit_interval<T>(derive_key(key, i));
+        vectorised([=] {
+          for (int64_t i = first; i < last; ++i) out[i] = to_unit_interval<T>(derive_key(key, i));
+        });
       });
     }
     const T limit = distribution == Distribution::normal ? std::numeric_limits<T>::max() : 2;

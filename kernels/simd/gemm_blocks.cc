@@ -179,47 +179,83 @@ void activate(RowFunction activation, const Strip<T>& strip, int64_t rows) {
   }
 }
 
+/// Multiplies the first `rows` rows of a strip that is as tall as its block, and moves it past
+/// them.
+template <class T, bool kHasOffsets>
+void take_rows(Strip<T>& strip, int64_t rows, RowFunction activation) {
+  multiply_strip<T, kHasOffsets>(strip, rows);
+  if (activation != nullptr) activate(activation, strip, rows);
+  if constexpr (kHasOffsets) {
+    strip.a_offsets.rows += rows;
+  } else {
+    strip.a.data += rows * strip.a.row_stride;
+  }
+  if (strip.addend != nullptr) strip.addend += rows * strip.addend_stride;
+  strip.out += rows * strip.out_stride;
+}
+
+/// Takes whole strips of a transposed `a` through a copy. Several are copied together, so that each
+/// line of the cache is read once.
+template <class T>
+[[gnu::noinline]] void take_gathered_strips(Strip<T>& strip, int64_t strips,
+                                            RowFunction activation) {
+  constexpr int64_t kAtOnce = 32 / sizeof(T);
+  T gathered[kAtOnce][kBlockDepth][kStripRows];
+  MatrixView<T> a = strip.a;
+  for (; strips > 0; strips -= kAtOnce) {
+    const int64_t count = std::min(strips, kAtOnce);
+    for (int64_t k = 0; k < strip.depth; ++k) {
+      for (int64_t i = 0; i < count; ++i) {
+        std::memcpy(gathered[i][k], a.data + k * a.column_stride + i * kStripRows,
+                    sizeof(gathered[i][k]));
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      strip.a = {gathered[i][0], 1, kStripRows};
+      take_rows<T, false>(strip, kStripRows, activation);
+    }
+    a.data += count * kStripRows;
+  }
+  strip.a = a;
+}
+
+template <class T, bool kHasOffsets>
+void take_all_rows(Strip<T>& strip, int64_t rows, RowFunction activation) {
+  // The steps of a transposed strip do not stay in the cache if they are far apart.
+  if (!kHasOffsets && strip.a.column_stride * sizeof(T) >= 256 &&
+      strip.columns > 2 * kPanelWidth<T> && rows >= 3 * kStripRows) {
+    const int64_t strips = rows / kStripRows - (rows % kStripRows != 0 ? 1 : 0);
+    take_gathered_strips(strip, strips, activation);
+    rows -= strips * kStripRows;
+  }
+  while (rows > 0) {
+    // The last two strips share their rows evenly, as a thin one is slow.
+    const int64_t count = rows <= kStripRows ? rows : std::min<int64_t>(kStripRows, (rows + 1) / 2);
+    take_rows<T, kHasOffsets>(strip, count, activation);
+    rows -= count;
+  }
+}
+
 template <class T>
 void multiply_block(const Gemm<T>& product, Range rows, Range columns) {
-  const MatrixView<T> a = product.a;
-  const Offsets offsets = product.a_offsets;
-  const int64_t width = columns.last - columns.first;
-  // The steps of a transposed strip do not stay in the cache if they are far apart.
-  const bool gathers = a.column_stride * sizeof(T) >= 2048 && width > 2 * kPanelWidth<T>;
-  T gathered[kBlockDepth * kStripRows];
-
   for (int64_t k = 0; k < product.depth; k += kBlockDepth) {
-    const T* addend = k == 0 ? product.addend : product.out;
     Strip<T> strip;
+    strip.a = product.a;
     strip.depth = std::min(kBlockDepth, product.depth - k);
     strip.b = panels_at(product, k, columns.first, strip.depth);
-    strip.columns = width;
+    strip.columns = columns.last - columns.first;
+    strip.addend = k == 0 ? product.addend : product.out;
     strip.addend_stride = k == 0 ? product.addend_stride : product.out_stride;
+    if (strip.addend != nullptr) strip.addend += rows.first * strip.addend_stride + columns.first;
+    strip.out = product.out + rows.first * product.out_stride + columns.first;
     strip.out_stride = product.out_stride;
-    const bool activates = product.activation != nullptr && k + strip.depth == product.depth;
-    for (int64_t row = rows.first, count = 0; row < rows.last; row += count) {
-      // The last two strips share their rows evenly, as a thin one is slow.
-      const int64_t left = rows.last - row;
-      count = left <= kStripRows ? left : std::min<int64_t>(kStripRows, (left + 1) / 2);
-      strip.addend =
-          addend != nullptr ? addend + row * strip.addend_stride + columns.first : nullptr;
-      strip.out = product.out + row * product.out_stride + columns.first;
-      strip.a = a;
-      if (offsets.rows != nullptr) {
-        strip.a_offsets = {offsets.rows + row, offsets.columns + k};
-        multiply_strip<T, true>(strip, count);
-      } else {
-        strip.a.data += row * a.row_stride + k * a.column_stride;
-        if (gathers && left >= kStripRows) {
-          for (int64_t i = 0; i < strip.depth; ++i) {
-            std::memcpy(&gathered[i * kStripRows], strip.a.data + i * a.column_stride,
-                        kStripRows * sizeof(T));
-          }
-          strip.a = {gathered, 1, kStripRows};
-        }
-        multiply_strip<T, false>(strip, count);
-      }
-      if (activates) activate(product.activation, strip, count);
+    const RowFunction activation = k + strip.depth == product.depth ? product.activation : nullptr;
+    if (const Offsets offsets = product.a_offsets; offsets.rows != nullptr) {
+      strip.a_offsets = {offsets.rows + rows.first, offsets.columns + k};
+      take_all_rows<T, true>(strip, rows.last - rows.first, activation);
+    } else {
+      strip.a.data += rows.first * strip.a.row_stride + k * strip.a.column_stride;
+      take_all_rows<T, false>(strip, rows.last - rows.first, activation);
     }
   }
 }

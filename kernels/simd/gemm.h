@@ -1,3 +1,0 @@
-#pragma once
-
-#include "runnel/kernels/dense/gemm.h"
