@@ -178,10 +178,15 @@ void rename_to_single_shard(const std::string& prefix, const SortedTable& entrie
 }  // namespace internal
 
 struct CheckpointReader::Index {
+  struct Shard {
+    explicit Shard(const std::string& path) : file(internal::File::open(path)) {}
+    internal::File file;
+  };
+
   std::string prefix;
   internal::SortedTable entries;
   int shards = 0;
-  std::map<int, std::unique_ptr<const internal::File>> open_shards;
+  std::map<int, Shard> open_shards;
 };
 
 absl::StatusOr<CheckpointReader> CheckpointReader::open(const std::string& prefix) {
@@ -204,7 +209,7 @@ absl::StatusOr<CheckpointReader> CheckpointReader::open(const std::string& prefi
       for (int shard = 0; shard < std::min(index->shards, internal::kMostOpenShards); ++shard) {
         const std::string data = internal::data_path(prefix, shard, index->shards);
         if (!internal::exists(data)) continue;  // An error only if a tensor is read from it.
-        index->open_shards[shard].reset(new internal::File(internal::File::open(data)));
+        index->open_shards.try_emplace(shard, data);
       }
     });
     return CheckpointReader(index);
@@ -238,7 +243,7 @@ absl::StatusOr<Tensor> CheckpointReader::read(const std::string& key) const {
         fail_with(absl::StatusCode::kUnimplemented, "Partitioned variables are not supported.");
       }
       const auto open = index_->open_shards.find(entry.shard_id());
-      if (open != index_->open_shards.end()) return internal::read_tensor(*open->second, entry);
+      if (open != index_->open_shards.end()) return internal::read_tensor(open->second.file, entry);
       const std::string path =
           internal::data_path(index_->prefix, entry.shard_id(), index_->shards);
       return internal::read_tensor(internal::File::open(path), entry);
