@@ -8,6 +8,7 @@
 #include "runnel/core/data.h"
 #include "runnel/core/graph.h"
 #include "runnel/core/scopes.h"
+#include "runnel/decode/decoder.h"
 #include "runnel/input/pipeline.h"
 #include "runnel/input/queue_runner.h"
 #include "runnel/input/queues.h"

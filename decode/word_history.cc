@@ -110,6 +110,7 @@ std::vector<Transcript> WordSearch::finish() {
   }
 
   std::vector<const Text*> ranked;
+  ranked.reserve(texts.size());
   for (const auto& [key, text] : texts) ranked.push_back(&text);
   absl::c_stable_sort(ranked, [](const Text* a, const Text* b) { return a->score > b->score; });
   std::vector<Transcript> results(std::min<size_t>(ranked.size(), options_.top_paths));

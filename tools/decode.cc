@@ -51,7 +51,7 @@ struct DecodeArguments {
 
 /// Gives the shape (frames, batch, classes).
 Tensor read_logits(const std::string& path) {
-  const Tensor logits = or_throw(read_npy(path));
+  Tensor logits = or_throw(read_npy(path));
   if (!is_float(logits.dtype()) || (logits.rank() != 2 && logits.rank() != 3)) {
     fail(path, " must hold floats of shape (frames, classes) or (frames, batch, classes), but has ",
          logits.dtype(), " of shape ", logits.shape(), ".");
