@@ -94,7 +94,7 @@ void values_as_conditions() {
   expect(count == 5);
 
   bool both = grad && x;
-  const bool either = none || none;
+  const bool either = none || rn::Value();
   expect(both && !either);
   both = grad && none;
   expect(!both && takes_bool(!none) && takes_bool(!!grad) && static_cast<bool>(grad));
