@@ -1,5 +1,7 @@
 #include "dictionary.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "entries.h"
 #include "runnel/core/error.h"
@@ -91,6 +93,15 @@ Dictionary read_dictionary(const std::string& path) {
   std::map<Ids, size_t> places;
   read_entries(path, [&](const Entry& entry) { add_entry(entry, dictionary, places); });
   if (dictionary.words.empty()) rn::fail(rn::printable(path, path.size()), " has no words");
+  const int space = dictionary.letters.find(" ");
+  const auto is_swapped = [&](const Word& word) {
+    return word.pronunciations[0].size() == 1 &&
+           std::count(word.letters.begin(), word.letters.end(), space) > 0;
+  };
+  if (2 * std::count_if(dictionary.words.begin(), dictionary.words.end(), is_swapped) >
+      std::ssize(dictionary.words)) {
+    rn::fail(rn::printable(path, path.size()), " has its phonemes first; put the word first");
+  }
   return dictionary;
 }
 

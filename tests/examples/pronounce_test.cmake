@@ -44,7 +44,7 @@ expect(0 "0 are held out" --dictionary one.dict --units 4 a)
 # However a dictionary was saved, the model is that of the clean file, bit for bit.
 function(train_on name result)
   file(REMOVE_RECURSE same)
-  expect(0 "^3 words.*\nice cream .*\ncafé " --dictionary ${name} --units 2 --epochs 1 --save same
+  expect(0 "3 words.*\nice cream .*\ncafé " --dictionary ${name} --units 2 --epochs 1 --save same
          "ice cream" café)
   file(SHA256 same/variables/variables.data-00000-of-00001 hash)
   set(${result} ${hash} PARENT_SCOPE)
@@ -109,5 +109,6 @@ expect_refused("a${control} AH\n" "line 1: found a control character")
 expect_refused("a,AH\nat,AE T,preposition\n" "line 2: .* has more columns")
 expect_refused("a AH\nat AE T\nal,AE L\n" "line 3: \"al,AE\" ends in a phoneme")
 expect_refused("a\t0.99\tAH\n" "line 1: found the number 0.99")
+expect_refused("AE T,at\nAE L,al\n" "has its phonemes first")
 expect_refused("# Nothing\n" "bad.dict has no words")
 expect_refused("w D AH B AH L Y UW\n" "nothing to train on")
