@@ -5,10 +5,11 @@
 #include <iostream>
 
 #include "runnel/core/dispatch.h"
+#include "runnel/core/printable.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
-#include "runnel/ops/support/op_lists.h"
+#include "runnel/ops/support/registry.h"
 
 namespace runnel {
 namespace {
@@ -25,11 +26,12 @@ std::string format_inputs(const KernelContext& context, int first) {
   return text;
 }
 
-const OpDef kPrint = {
-    .name = "Print",
-    .effect = Effect::writes,
-    .infer = internal::no_outputs,
-    .compute = [](KernelContext& context) { std::cerr << format_inputs(context, 0) + '\n'; }};
+const OpDef kPrint = {.name = "Print",
+                      .effect = Effect::writes,
+                      .infer = internal::no_outputs,
+                      .compute = [](KernelContext& context) {
+                        std::cerr << internal::printable_lines(format_inputs(context, 0)) + '\n';
+                      }};
 
 void require_condition(DType dtype, const Shape& shape) {
   if (dtype != boolean || !shape.compatible_with({})) {
