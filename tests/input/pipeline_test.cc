@@ -15,7 +15,9 @@ using absl::StatusCode;
 using Numbers = std::vector<int32_t>;
 using namespace std::chrono_literals;
 
-std::string this_line(int number = __builtin_LINE()) { return to_string("input_test.cc:", number); }
+std::string this_line(int number = __builtin_LINE()) {
+  return to_string("pipeline_test.cc:", number);
+}
 
 Numbers sorted(Numbers numbers) {
   std::sort(numbers.begin(), numbers.end());
@@ -213,7 +215,7 @@ TEST_F(Input, AnUninitialisedEpochCounterIsNamed) {
   start_queue_runners(session);
   EXPECT_TRUE(is_error(session.run(rows).status(), StatusCode::kFailedPrecondition,
                        {"Attempting to use uninitialized value input_producer/limit_epochs/epochs",
-                        "local_variables_initializer", "input_test.cc"}));
+                        "local_variables_initializer", "pipeline_test.cc"}));
 
   Session other(graph);
   ASSERT_TRUE(other.run(local_variables_initializer(graph)).ok());
@@ -372,7 +374,7 @@ TEST_F(Input, MistakesAreRefusedAsTheyAreBuilt) {
       {[&] { TextLineReader(graph, {.skip_header_lines = -1}); }, "must not be negative"},
       {[&] { Reader(graph, RecordFormat()); }, "needs `open`"}};
   for (const auto& [build, message] : mistakes)
-    EXPECT_TRUE(throws(build, {message, "input_test.cc"}));
+    EXPECT_TRUE(throws(build, {message, "pipeline_test.cc"}));
 }
 
 }  // namespace
