@@ -28,6 +28,13 @@ void require_shape(int64_t index, const Shape& shape, const Shape& expected) {
 
 }  // namespace
 
+bool counts_through(const Tensor& indices, bool downwards) {
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    if (index_at(indices, i) != (downwards ? indices.size() - 1 - i : i)) return false;
+  }
+  return true;
+}
+
 Tensor Array::create(const Device& device, const Rules& rules, int64_t size) {
   Tensor handle = internal::make_held<Array>(device, rules, Access::allocator(device));
   if (size != 0) handle.mutable_data<Array>()->resize(size);
@@ -102,9 +109,7 @@ bool Array::take_all(const Tensor& indices, const Tensor& rows) {
       (count > size_ && !rules_.grows))
     return false;
   const bool reversed = index_at(indices, 0) != 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (index_at(indices, i) != (reversed ? count - 1 - i : i)) return false;
-  }
+  if (!counts_through(indices, reversed)) return false;
   expect(rows.shape().slice(1), index_at(indices, 0));
   assign_rows(rows, reversed);
   return true;

@@ -7,6 +7,9 @@
 
 namespace runnel::kernels {
 
+/// Whether a vector of n indices lists 0 to n - 1 in order or, if `downwards`, in reverse.
+bool counts_through(const Tensor& indices, bool downwards);
+
 /// A TensorArray while a graph runs. It travels as a tensor that stands for it, its handle, and is
 /// changed in place only by the holder of the last handle. Its elements may be arrays themselves.
 /// If they arrive all at once, they stay the rows of one tensor until one of them changes.

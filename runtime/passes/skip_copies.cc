@@ -27,13 +27,6 @@ using kernels::Array;
 // A row this long costs more to copy than to hold as a tensor of its own.
 constexpr int64_t kLongRow = 256;
 
-bool counts_from_zero(const Tensor& indices) {
-  for (int64_t i = 0; i < indices.size(); ++i) {
-    if (index_at(indices, i) != i) return false;
-  }
-  return true;
-}
-
 // Takes an array, a vector of indices, one row, and the shape of as many rows as there are indices.
 void accumulate_one_row(KernelContext& context) {
   const Tensor& indices = context.input(1);
@@ -46,7 +39,8 @@ void accumulate_one_row(KernelContext& context) {
       kernels::broadcast_to(context.device(), context.input(2), Shape{1} + shape.slice(1)).row(0);
   context.output() = context.take(0);
   Array& array = Array::edit(context.device(), context.output());
-  if (!array.common_shape().has_rank() && array.size() == 0 && counts_from_zero(indices)) {
+  if (!array.common_shape().has_rank() && array.size() == 0 &&
+      kernels::counts_through(indices, false)) {
     return array.assign_repeated(row, indices.size());
   }
   for (int64_t i = 0; i < indices.size(); ++i) {
@@ -63,10 +57,13 @@ void densify_pieces(KernelContext& context) {
   const Array& pieces = Array::of(context.input(2));
   const DType dtype = pieces.rules().dtype;
   // A gradient's pieces are all written.
-  const bool has_long_single_rows = row.num_elements() >= kLongRow &&
-                                    indices.size() == pieces.size() && !pieces.is_ragged() &&
-                                    pieces.common_shape() == Shape{1} + row;
-  if (!has_long_single_rows) {
+  const bool has_single_rows = indices.size() == pieces.size() && !pieces.is_ragged() &&
+                               pieces.common_shape() == Shape{1} + row;
+  if (has_single_rows && indices.size() == shape[0] && kernels::counts_through(indices, true)) {
+    context.output() = pieces.gather(device, indices, Shape::any()).reshaped(shape);
+    return;
+  }
+  if (!has_single_rows || row.num_elements() < kLongRow) {
     Tensor lengths;
     context.output() = device.zeros(dtype, shape);
     return kernels::scatter_rows(device, context.output(), indices,

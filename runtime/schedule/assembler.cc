@@ -78,7 +78,6 @@ bool Assembler::redirect(const View& value, const View& target) {
   Lifetime& to = lifetimes_[target.storage];
   to.first = to.first < 0 ? from.first : std::min(to.first, from.first);
   to.last = std::max(to.last, from.last);
-  to.last_reads_in_step = false;
   return true;
 }
 
@@ -88,27 +87,39 @@ void Assembler::relocate(const View& lasting, const View& target) {
 }
 
 bool Assembler::can_overwrite(const View& old, const View& value) const {
-  const Lifetime& gone = lifetimes_[old.storage];
-  const int written = lifetimes_[value.storage].first;
-  return gone.last < written || (gone.last == written && gone.last_reads_in_step);
+  const Lifetime& written = lifetimes_[home(value)];
+  // Which instructions can run after a write. Jumps only go forward.
+  std::vector<bool> follows_write(drafts_.size() + 1);
+  for (int i = std::max(written.first, 0); i <= lifetimes_[home(old)].last; ++i) {
+    const Draft& draft = drafts_[i];
+    const bool writes = resolved(draft.uses.back()).storage == home(value);
+    for (int k = 0; k < Instruction::kMostOperands; ++k) {
+      const bool reads = resolved(draft.uses[k]).storage == home(old);
+      if (reads && (follows_write[i] || (writes && !draft.reads_in_step[k]))) return false;
+    }
+    if (!writes && !follows_write[i]) continue;
+    const bool jumps = draft.instruction.is_jump();
+    if (jumps && draft.instruction.count >= 0) follows_write[draft.instruction.count] = true;
+    if (!jumps || draft.uses[0].storage >= 0) follows_write[i + 1] = true;
+  }
+  return true;
 }
 
 void Assembler::add(Instruction instruction, std::span<const View> operands, const View* result,
                     bool only_computes) {
-  Draft draft = {instruction, {}, node_, only_computes};
-  const auto position = static_cast<int>(drafts_.size());
+  Draft draft = {instruction, {}, node_, {}, only_computes};
   const auto use = [&](const View& view) -> Use {
     if (!is_setting_up_) {
       Lifetime& lifetime = lifetimes_[home(view)];
-      const bool is_in_step = only_computes && have_same_positions(view, *result);
-      lifetime.last_reads_in_step =
-          is_in_step && (lifetime.last < position || lifetime.last_reads_in_step);
-      lifetime.last = position;
-      if (lifetime.first < 0) lifetime.first = position;
+      lifetime.last = static_cast<int>(drafts_.size());
+      if (lifetime.first < 0) lifetime.first = lifetime.last;
     }
     return {view.storage, view.layout.offset * view.element_bytes(), view.row_bytes};
   };
-  for (size_t i = 0; i < operands.size(); ++i) draft.uses[i] = use(operands[i]);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    draft.uses[i] = use(operands[i]);
+    draft.reads_in_step[i] = only_computes && have_same_positions(operands[i], *result);
+  }
   if (result != nullptr) draft.uses.back() = use(*result);
   (is_setting_up_ ? setup_ : drafts_).push_back(draft);
 }
@@ -187,8 +198,9 @@ std::unique_ptr<Schedule> Assembler::finish() {
     if (is_needed[i]) append(drafts_[i]);
   }
   for (Instruction& instruction : schedule.code) {
-    const bool is_jump = instruction.function == nullptr && instruction.action == nullptr;
-    if (is_jump && instruction.count >= 0) instruction.count = positions[instruction.count];
+    if (!instruction.is_jump() || instruction.count < 0) continue;
+    instruction.count = positions[instruction.count];
+    if (instruction.count + 1 == std::ssize(schedule.code)) instruction.count = Instruction::kDone;
   }
   lay_out_arena();
   return std::move(schedule_);

@@ -77,6 +77,8 @@ class Assembler {
     Instruction instruction;
     std::array<Use, Instruction::kMostOperands + 1> uses;  // The last is the result.
     const Node* node;
+    std::array<bool, Instruction::kMostOperands>
+        reads_in_step;   // Each element just before the result's.
     bool only_computes;  // It can be left out if nothing reads its result.
   };
   struct Lifetime {
@@ -84,7 +86,6 @@ class Assembler {
     bool is_temporary = false;
     int first = -1;  // Positions in `drafts_`.
     int last = -1;
-    bool last_reads_in_step = false;  // The last use reads each element just before its result's.
     Use moved_to = {};
   };
 

@@ -25,6 +25,7 @@ struct Instruction {
   /// Where a jump that ends the run goes.
   static constexpr int64_t kDone = -1, kFinished = -2;
 
+  bool is_jump() const { return function == nullptr && action == nullptr; }
   template <class T>
   const T* operand(int i) const {
     return reinterpret_cast<const T*>(operands[i]);

@@ -91,12 +91,13 @@ void split(Compiled& compiled, const LoopPlan& loop, const Tensor* slots, LoopCh
 class LoopRun {
  public:
   LoopRun(const LoopPlan& loop, const LoopCode& code, Tensor* slots, const Device& device,
-          const Abandonment* abandonment)
+          const Abandonment* abandonment, bool is_reversed)
       : loop_(loop),
         code_(code),
         slots_(slots),
         device_(device),
         abandonment_(abandonment),
+        is_reversed_(is_reversed),
         logs_(code.logs.size(), Pooled<Tensor>(Access::allocator(device))),
         lasts_(code.variables.size(), Pooled<Tensor>(Access::allocator(device))) {}
 
@@ -107,8 +108,7 @@ class LoopRun {
     for (size_t i = 0; i < lasts_.size(); ++i) {
       const LoopCode::Variable& variable = code_.variables[i];
       const Tensor& first = slot_of(variable);
-      if (variable.log >= 0)
-        std::memcpy(logs_[variable.log].mutable_data(), first.data(), first.byte_size());
+      if (variable.log >= 0) std::memcpy(row_of(variable.log, 0), first.data(), first.byte_size());
       lasts_[i] = device_.allocate(first.dtype(), first.shape());
     }
   }
@@ -159,13 +159,12 @@ class LoopRun {
       const LoopCode::Variable& variable = code_.variables[i];
       Tensor& last = slot_of(variable) = std::move(lasts_[i]);
       if (variable.log < 0) continue;
-      std::memcpy(last.mutable_data(), logs_[variable.log].data() + steps * last.byte_size(),
-                  last.byte_size());
+      std::memcpy(last.mutable_data(), row_of(variable.log, steps), last.byte_size());
     }
     for (const auto& [slot, values] : code_.histories) {
       Array& history = Array::edit(device_, slots_[slot]);
       if (values.log >= 0) {
-        history.assign_rows(rows_of(values, steps));
+        history.assign_rows(rows_of(values, steps), is_reversed_);
       } else {
         history.assign_repeated(tensor_of(values), steps);
       }
@@ -190,13 +189,18 @@ class LoopRun {
     capacity_ = steps;
   }
 
+  std::byte* row_of(size_t log, int64_t row) {
+    Tensor& rows = logs_[log];
+    return rows.mutable_data() +
+           (is_reversed_ ? rows.shape()[0] - 1 - row : row) * code_.logs[log].row_bytes;
+  }
+
   void place_logs(Machine& machine, const LoopCode& code, int64_t step) {
     if (step == capacity_) reserve(step + step / 2 + 1);
     for (size_t i = 0; i < logs_.size(); ++i) {
       const LoopCode::Log& log = code.logs[i];
-      const std::byte* row = logs_[i].data() + step * log.row_bytes;
-      if (log.previous >= 0) machine.place(log.previous, std::exchange(row, row + log.row_bytes));
-      machine.place(log.current, row);
+      if (log.previous >= 0) machine.place(log.previous, row_of(i, step));
+      machine.place(log.current, row_of(i, log.previous >= 0 ? step + 1 : step));
     }
   }
 
@@ -207,7 +211,9 @@ class LoopRun {
   Tensor rows_of(const LoopCode::Series& series, int64_t steps) const {
     const Shape shape = Shape{steps} + series.shape;
     if (series.log < 0) return kernels::broadcast_to(device_, tensor_of(series), shape);
-    return logs_[series.log].rows(series.first, series.first + steps).reshaped(shape);
+    const Tensor& log = logs_[series.log];
+    const int64_t first = is_reversed_ ? log.dim(0) - series.first - steps : series.first;
+    return log.rows(first, first + steps).reshaped(shape);
   }
 
   // The op's kernel takes a vector of indices as well as one.
@@ -233,6 +239,7 @@ class LoopRun {
   Tensor* slots_;
   const Device& device_;
   const Abandonment* abandonment_;
+  bool is_reversed_;  // Whether the logs fill from their ends.
   std::vector<Tensor, Pooled<Tensor>> logs_;
   std::vector<Tensor, Pooled<Tensor>> lasts_;  // Of the variables.
   int64_t capacity_ = 0;
@@ -302,7 +309,14 @@ std::optional<int64_t> LoopRunner::run(const LoopPlan& loop, Tensor* slots, cons
   }
 
   const Measurement measurement(profile_, device);
-  LoopRun run(loop, code, slots, device, abandonment);
+  // A gradient's steps come last first. Its logs can then be stacked as they are, unless the order
+  // of its writes matters.
+  const auto writes = [](const LoopCode::Change& change) {
+    return change.step->node->op == &kArrayPut;
+  };
+  const bool is_reversed =
+      count_.counts_down() && std::none_of(code.changes.begin(), code.changes.end(), writes);
+  LoopRun run(loop, code, slots, device, abandonment, is_reversed);
   int64_t steps = counted.value_or(most_writes(loop, code, slots, false) + 1);
   run.start(counted.value_or(kFirstLogRows));
   if (splits) {

@@ -18,6 +18,7 @@ class StepCount {
   StepCount(const Node& loop, absl::FunctionRef<int(Output)> slot_of);
 
   bool is_known() const { return !bounds_.empty(); }
+  bool counts_down() const { return is_known() && bounds_[0].increment < 0; }
   /// For a loop that is about to take its first step. Nothing if a counter would overflow.
   std::optional<int64_t> steps(const Tensor* slots) const;
 
