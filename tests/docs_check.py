@@ -54,7 +54,7 @@ def unknown_names(page: Path) -> Iterator[tuple[int, str]]:
     for number, line in prose(page):
         if not line.startswith("|"):
             continue
-        for code in re.findall("`([^`]*)`", line.split("|")[-2]):
+        for code in re.findall("`([^`]*)`", re.split(r"(?<!\\)\|", line)[-2]):
             # A single letter stands for the user's own value.
             for name in re.findall(r"[A-Za-z_][\w:]+", code):
                 if not any(words.issuperset(name.split("::")) for words in headers):
