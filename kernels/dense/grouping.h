@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <utility>
 
 #include "runnel/core/access.h"
@@ -7,44 +8,47 @@
 
 namespace runnel::kernels {
 
-/// A stable counting sort of the numbers in [0, count). `group_of(i)` is called twice for each, and
-/// must be in [0, groups). `place(i, position)` is told where each goes. Both may be called from
-/// several threads. Returns where each group starts, and then `count`, as int64.
+/// A stable counting sort of the numbers in [0, count). `group_of(i)` must be in [0, groups).
+/// `place(i, position)` is told where each number goes. Both may be called from several threads.
+/// Returns where each group starts, and then `count`, as int64.
 template <class GroupOf, class Place>
 Tensor sort_into_groups(const Device& device, int64_t count, int64_t groups, GroupOf group_of,
                         Place place) {
-  // Each part of the numbers has its own counters. The result is the same for any number of parts.
-  const int64_t parts = std::clamp<int64_t>(count / 2 / std::max<int64_t>(groups, 16384), 1,
-                                            Access::thread_count(device));
-  const int64_t size = (count + parts - 1) / parts;
-  Tensor counters = device.zeros(int64, {parts, groups});
-  int64_t* const next = counters.mutable_data<int64_t>();
-  const auto for_each_number = [&](auto visit) {
-    device.parallel_for(parts, size, [&](int64_t first_part, int64_t last_part) {
-      for (int64_t part = first_part; part < last_part; ++part) {
-        const int64_t start = part * size;
-        int64_t* const own = next + part * groups;
-        serial_for(device, std::min(size, count - start), [=](int64_t first, int64_t last) {
-          for (int64_t i = start + first; i < start + last; ++i) visit(i, own[group_of(i)]++);
-        });
-      }
-    });
-  };
-  for_each_number([](int64_t, int64_t) {});
-  Tensor starts = device.allocate(int64, {groups + 1});
-  int64_t* const start_of = starts.mutable_data<int64_t>();
-  int64_t position = 0;
-  serial_for(device, groups, [&](int64_t first, int64_t last) {
-    for (int64_t group = first; group < last; ++group) {
-      start_of[group] = position;
-      for (int64_t part = 0; part < parts; ++part) {
-        const int64_t members = std::exchange(next[part * groups + group], position);
-        position += members;
-      }
-    }
+  // Each group's counter moves from its start to its end, which is the next group's start.
+  Tensor starts = device.zeros(int64, {groups + 1});
+  int64_t* const next = starts.mutable_data<int64_t>() + 1;
+  serial_for(device, count, [=](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) ++next[group_of(i)];
   });
-  start_of[groups] = count;
-  for_each_number(place);
+  for (int64_t group = 0, start = 0; group < groups; ++group) {
+    const int64_t size = std::exchange(next[group], start);
+    start += size;
+  }
+
+  // Each part of the work reads all the numbers, and places those of its own groups, so that
+  // threads write far apart. The result is the same for any number of parts.
+  const int64_t parts =
+      std::min(count, groups) < 4096 ? 1 : std::min(Access::thread_count(device), 4);
+  const auto place_groups = [=](int64_t lowest, int64_t end, int64_t first, int64_t last) {
+    std::array<int64_t, 64> own;
+    for (int64_t i = first; i < last;) {
+      size_t found = 0;
+      for (; i < last && found < own.size(); ++i) {
+        const int64_t group = group_of(i);
+        own[found] = i;
+        found += (group >= lowest) & (group < end);  // A branch would often be mispredicted.
+      }
+      for (const int64_t number : std::span(own).first(found))
+        place(number, next[group_of(number)]++);
+    }
+  };
+  device.parallel_for(parts, count, [&](int64_t first_part, int64_t last_part) {
+    serial_for(device, count, [&](int64_t first, int64_t last) {
+      if (parts > 1)
+        return place_groups(groups * first_part / parts, groups * last_part / parts, first, last);
+      for (int64_t i = first; i < last; ++i) place(i, next[group_of(i)]++);
+    });
+  });
   return starts;
 }
 

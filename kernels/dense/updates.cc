@@ -26,19 +26,6 @@ class Updater {
 
   // Updates `count` elements of the targets, from `offset` on.
   void apply(int64_t offset, const T* grad, int64_t count) const {
-    vectorised([=, this] { apply_rule(offset, grad, count); });
-  }
-
-  // Always inlined, as GCC drops a call that does nothing but prefetch.
-  [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
-    for (const Tensor* target : update_.targets) {
-      if (target == nullptr) break;
-      prefetch_row(target->data() + offset * sizeof(T), count * sizeof(T));
-    }
-  }
-
- private:
-  void apply_rule(int64_t offset, const T* grad, int64_t count) const {
     const auto at = [&](int i) { return update_.targets[i]->template mutable_data<T>() + offset; };
     switch (update_.rule) {
       case UpdateRule::gradient_descent:
@@ -56,6 +43,15 @@ class Updater {
     }
   }
 
+  // Always inlined, as GCC drops a call that does nothing but prefetch.
+  [[gnu::always_inline]] void prefetch(int64_t offset, int64_t count) const {
+    for (const Tensor* target : update_.targets) {
+      if (target == nullptr) break;
+      prefetch_row(target->data() + offset * sizeof(T), count * sizeof(T));
+    }
+  }
+
+ private:
   void descend(T* __restrict x, const T* grad, int64_t count) const {
     const T rate = settings_[0];
     for (int64_t i = 0; i < count; ++i) x[i] -= grad[i] * rate;
@@ -119,7 +115,7 @@ void apply_update(const Device& device, const Update& update, const Tensor& grad
   dispatch_float(grad.dtype(), [&]<class T>() {
     const Updater<T> updater(update);
     device.parallel_for(grad.size(), kCostOfElement, [&](int64_t first, int64_t last) {
-      updater.apply(first, grad.data<T>() + first, last - first);
+      vectorised([&] { updater.apply(first, grad.data<T>() + first, last - first); });
     });
   });
 }
@@ -139,7 +135,7 @@ void apply_sparse_update(const Device& device, const Update& update, const Tenso
   dispatch_float(grad.dtype(), [&]<class T>() {
     const Updater<T> updater(update);
     const int64_t cost = kCostOfElement * grad.size() / shares;
-    device.parallel_for(shares, cost, [&](int64_t first, int64_t last) {
+    const auto update_shares = [&](int64_t first, int64_t last) {
       for (int64_t share = first; share < last; ++share) {
         const std::span<const int64_t> listed = by_share[share];
         for (size_t i = 0; i < listed.size(); ++i) {
@@ -150,6 +146,9 @@ void apply_sparse_update(const Device& device, const Update& update, const Tenso
                         width);
         }
       }
+    };
+    device.parallel_for(shares, cost, [&](int64_t first, int64_t last) {
+      vectorised([&] { update_shares(first, last); });
     });
   });
 }

@@ -17,10 +17,11 @@ Tensor add_entries(const Device& device, const SparseTensor& x, Tensor dense) {
   const Shape shape = dense.shape();
   Tensor offsets = device.allocate(int64, x.values().shape());
   device.parallel_for(offsets.size(), shape.rank(), [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) {
+    const int64_t* index = x.indices().data<int64_t>() + first * shape.rank();
+    for (int64_t i = first; i < last; ++i, index += shape.rank()) {
       int64_t offset = 0;
       for (int axis = 0; axis < shape.rank(); ++axis) {
-        if (shape[axis] > 1) offset = offset * shape[axis] + index_of(x, i)[axis];
+        if (shape[axis] > 1) offset = offset * shape[axis] + index[axis];
       }
       offsets.mutable_data<int64_t>()[i] = offset;
     }
