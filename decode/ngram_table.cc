@@ -60,11 +60,13 @@ NgramTable::NgramTable(const std::vector<int64_t>& counts)
       expected_longer_(std::accumulate(counts.begin() + 1, counts.end(), int64_t{0})) {}
 
 bool NgramTable::add_word(std::string_view text, float log_probability, float back_off) {
-  if (2 * words_.size() == words_.capacity()) {  // Half empty, it is faster.
-    const uint32_t capacity = next_capacity(words_.size(), expected_words_);
-    words_.set_capacity(2 * capacity, [&](Id word) { return hash_of(this->text(word)); });
-    ngrams_.reserve(capacity + 1);
-    text_ends_.reserve(capacity + 1);
+  if (words_.size() == words_.capacity()) {
+    constexpr size_t kUsualWordBytes = 10;
+    const size_t capacity = next_capacity(words_.size(), expected_words_);
+    words_.set_capacity(capacity, [&](Id word) { return hash_of(this->text(word)); });
+    ngrams_.reserve(1 + capacity + next_capacity(0, expected_longer_));
+    texts_.reserve(capacity * kUsualWordBytes);
+    text_ends_.reserve(1 + capacity);
   }
   const uint64_t hash = hash_of(text);
   if (words_.find(hash, [&](Id word) { return this->text(word) == text; }) != 0) return false;
@@ -89,7 +91,6 @@ void NgramTable::end_words() {
     add_word("<unk>", rarest, 0);
   }
   unknown_ = either("<unk>", "<UNK>");
-  texts_.shrink_to_fit();
 }
 
 void NgramTable::prefetch(std::string_view text) const { words_.prefetch(hash_of(text)); }
