@@ -5,9 +5,9 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
-#include "runnel/core/thread_pool.h"
 #include "runnel/kernels/ctc/ctc.h"
 #include "runnel/kernels/dense/matmul.h"
+#include "runnel/platform/thread_pool.h"
 #include "runnel/runnel.h"
 
 namespace {

@@ -3,7 +3,8 @@
 # of tests/ are those of the layers.
 cmake_minimum_required(VERSION 3.21)
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
-set(layers core kernels ops control_flow runtime training input decode inspect mpi io tools)
+set(layers platform core kernels ops control_flow runtime training input decode inspect mpi io
+           tools)
 set(most_files 50)
 
 # Sets `result` to the paths that a file includes in quotes, less any "runnel/" in front.

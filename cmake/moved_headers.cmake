@@ -2,6 +2,7 @@
 # forwards to the new one, in the build and in an installation.
 set(moved_headers
   control_flow/rnn.h       training/rnn.h
+  core/buffer.h            platform/buffer.h
   ops/add_op.h             ops/support/add_op.h
   ops/backward.h           ops/autodiff/backward.h
   ops/basic.h              ops/array/basic.h
@@ -9,7 +10,7 @@ set(moved_headers
   ops/clipping.h           training/clipping.h
   ops/convolution.h        ops/nn/convolution.h
   ops/ctc.h                ops/nn/ctc.h
-  ops/custom_gradient.h    ops/autodiff/custom_gradient.h
+  ops/custom_gradient.h    ops/array/custom_gradient.h
   ops/debug.h              ops/array/debug.h
   ops/edit_distance.h      ops/nn/edit_distance.h
   ops/elementwise.h        ops/math/elementwise.h
@@ -37,6 +38,7 @@ set(moved_headers
   ops/strings.h            ops/text/strings.h
   ops/variables.h          ops/state/variables.h
   runtime/input.h          input/pipeline.h
+  runtime/profiler.h       inspect/profiler.h
   runtime/queue_runner.h   input/queue_runner.h
 )
 

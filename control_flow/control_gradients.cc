@@ -4,9 +4,9 @@
 #include <array>
 #include <optional>
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/autodiff/sweep.h"
 #include "runnel/ops/math/elementwise.h"

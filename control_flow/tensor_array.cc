@@ -1,11 +1,11 @@
 #include "runnel/control_flow/tensor_array.h"
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/support/add_op.h"
 
 namespace runnel {

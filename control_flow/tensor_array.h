@@ -1,17 +1,9 @@
 #pragma once
 
 #include "runnel/core/graph.h"
+#include "runnel/ops/array/tensor_array_options.h"
 
 namespace runnel {
-
-struct TensorArrayOptions {
-  /// Whether writing past the end makes the array longer, rather than failing.
-  bool dynamic_size = false;
-  /// What is known of every element's shape.
-  Shape element_shape = Shape::any();
-  /// Whether all elements must have one shape, which the first write then fixes.
-  bool infer_shape = true;
-};
 
 /// A list of tensors in a graph, for reading a loop's inputs and collecting its outputs. Its
 /// gradient is dense, and costs only the elements that were read.

@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "runnel/core/error.h"
-#include "runnel/core/heap.h"
-#include "runnel/core/machine.h"
-#include "runnel/core/poison.h"
+#include "runnel/platform/heap.h"
+#include "runnel/platform/machine.h"
+#include "runnel/platform/poison.h"
 
 namespace runnel::internal {
 namespace {

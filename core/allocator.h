@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "runnel/core/buffer.h"
-#include "runnel/core/spin.h"
+#include "runnel/platform/buffer.h"
+#include "runnel/platform/spin.h"
 
 namespace runnel::internal {
 

@@ -4,7 +4,7 @@
 #include "runnel/core/allocator.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/interruption.h"
-#include "runnel/core/thread_pool.h"
+#include "runnel/platform/thread_pool.h"
 
 namespace runnel {
 namespace {

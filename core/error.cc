@@ -3,7 +3,7 @@
 #include <sstream>
 #include <utility>
 
-#include "runnel/core/cpu_check.h"
+#include "runnel/platform/cpu_check.h"
 
 namespace runnel {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "runnel/core/access.h"
-#include "runnel/core/denormals.h"
 #include "runnel/core/resources.h"
+#include "runnel/platform/denormals.h"
 
 namespace runnel {
 

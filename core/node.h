@@ -22,7 +22,7 @@ namespace internal {
 enum class Timing : uint8_t {
   in_order,
   first_iteration,  // Of a loop's body, before its other nodes. The results last for the loop.
-  with_next_loop,   // A loop that may run at the same time as the next node, another loop.
+  with_next,  // A loop runs at the same time as the next loop. Another op is fused with the next.
 };
 
 /// A C++ object that belongs to a node, such as a queue's settings. It is never saved.

@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "runnel/core/buffer.h"
 #include "runnel/core/dtype.h"
 #include "runnel/core/error.h"
 #include "runnel/core/shape.h"
+#include "runnel/platform/buffer.h"
 
 namespace runnel {
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "runnel/core/dispatch.h"
-#include "runnel/core/printable.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel {
 namespace {

@@ -3,8 +3,8 @@
 #include <iostream>
 
 #include "runnel/core/graph_state.h"
-#include "runnel/core/printable.h"
 #include "runnel/core/resources.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel {
 

@@ -6,8 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "runnel/core/error.h"
-#include "runnel/core/printable.h"
 #include "runnel/decode/labels.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel::decoding {
 namespace internal {

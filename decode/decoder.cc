@@ -1,8 +1,8 @@
 #include "runnel/decode/decoder.h"
 
-#include "runnel/core/machine.h"
-#include "runnel/core/thread_pool.h"
 #include "runnel/decode/word_search.h"
+#include "runnel/platform/machine.h"
+#include "runnel/platform/thread_pool.h"
 
 namespace runnel::decoding {
 

@@ -5,10 +5,10 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/catching.h"
-#include "runnel/core/fork.h"
 #include "runnel/input/queue_state.h"
 #include "runnel/input/runner_threads.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/platform/fork.h"
 #include "runnel/runtime/liveness.h"
 #include "runnel/runtime/session_state.h"
 

@@ -3,8 +3,8 @@
 #include <chrono>
 
 #include "absl/cleanup/cleanup.h"
-#include "runnel/core/spin.h"
 #include "runnel/kernels/dense/random.h"
+#include "runnel/platform/spin.h"
 
 namespace runnel::internal {
 namespace {

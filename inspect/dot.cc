@@ -5,9 +5,9 @@
 #include "absl/strings/str_replace.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
-#include "runnel/core/printable.h"
 #include "runnel/inspect/diagram.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/platform/printable.h"
 #include "runnel/runtime/liveness.h"
 
 namespace runnel {

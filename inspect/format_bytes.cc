@@ -1,4 +1,4 @@
-#include "runnel/runtime/text.h"
+#include "runnel/inspect/format_bytes.h"
 
 #include "absl/strings/str_format.h"
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <deque>
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/autodiff/gradient_observer.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"

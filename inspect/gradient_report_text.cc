@@ -1,9 +1,9 @@
 #include <ostream>
 
-#include "runnel/core/printable.h"
+#include "runnel/inspect/format_bytes.h"
 #include "runnel/inspect/gradient_report.h"
 #include "runnel/ops/state/variables.h"
-#include "runnel/runtime/text.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel {
 namespace {

@@ -1,4 +1,4 @@
-#include "runnel/runtime/profiler.h"
+#include "runnel/inspect/profiler.h"
 
 #include <algorithm>
 #include <chrono>
@@ -11,11 +11,11 @@
 #include "runnel/core/access.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/block.h"
-#include "runnel/core/printable.h"
 #include "runnel/core/resources.h"
+#include "runnel/inspect/format_bytes.h"
 #include "runnel/ops/support/traits.h"
+#include "runnel/platform/printable.h"
 #include "runnel/runtime/profiling.h"
-#include "runnel/runtime/text.h"
 
 namespace runnel {
 namespace {

@@ -11,8 +11,8 @@
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/unsupported.h"
 #include "runnel/ops/state/variable_ops.h"
-#include "runnel/ops/support/unsupported.h"
 
 namespace runnel::internal {
 namespace {

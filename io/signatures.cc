@@ -4,8 +4,8 @@
 #include "runnel/io/model_parts.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/tensor_proto.h"
+#include "runnel/ops/array/unsupported.h"
 #include "runnel/ops/state/variables.h"
-#include "runnel/ops/support/unsupported.h"
 
 namespace runnel {
 namespace internal {

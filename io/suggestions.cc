@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "absl/strings/ascii.h"
-#include "runnel/core/printable.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel::internal {
 namespace {

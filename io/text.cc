@@ -9,8 +9,8 @@
 
 #include "absl/strings/ascii.h"
 #include "runnel/core/catching.h"
-#include "runnel/core/printable.h"
 #include "runnel/io/text_decoder.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel {
 namespace {

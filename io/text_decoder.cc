@@ -10,8 +10,8 @@
 
 #include "absl/strings/ascii.h"
 #include "runnel/core/error.h"
-#include "runnel/core/printable.h"
 #include "runnel/input/input_file.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel::internal {
 namespace {

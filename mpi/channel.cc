@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
-#include "runnel/core/machine.h"
+#include "runnel/platform/machine.h"
 
 namespace runnel::mpi {
 namespace {

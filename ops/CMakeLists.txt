@@ -1,5 +1,6 @@
 runnel_layer(runnel
   array/basic.h
+  array/custom_gradient.h
   array/debug.h
   array/gather.h
   array/joining.h
@@ -7,8 +8,8 @@ runnel_layer(runnel
   array/selection.h
   array/shapes.h
   array/slicing.h
+  array/tensor_array_options.h
   autodiff/backward.h
-  autodiff/custom_gradient.h
   autodiff/gradients.h
   math/elementwise.h
   math/matmul.h

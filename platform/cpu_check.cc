@@ -1,4 +1,4 @@
-#include "runnel/core/cpu_check.h"
+#include "runnel/platform/cpu_check.h"
 
 #include <cstdio>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "runnel/core/fork.h"
+#include "runnel/platform/fork.h"
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "runnel/core/heap.h"
+#include "runnel/platform/heap.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,8 +8,8 @@
 #include <new>
 #include <utility>
 
-#include "runnel/core/machine.h"
-#include "runnel/core/poison.h"
+#include "runnel/platform/machine.h"
+#include "runnel/platform/poison.h"
 
 namespace runnel::internal {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "runnel/core/buffer.h"
+#include "runnel/platform/buffer.h"
 
 namespace runnel::internal {
 

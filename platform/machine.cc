@@ -1,4 +1,4 @@
-#include "runnel/core/machine.h"
+#include "runnel/platform/machine.h"
 
 #include <sched.h>
 #include <unistd.h>

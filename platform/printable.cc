@@ -1,4 +1,4 @@
-#include "runnel/core/printable.h"
+#include "runnel/platform/printable.h"
 
 #include <algorithm>
 #include <locale>

@@ -1,9 +1,9 @@
-#include "runnel/core/thread_pool.h"
+#include "runnel/platform/thread_pool.h"
 
 #include <chrono>
 #include <exception>
 
-#include "runnel/core/denormals.h"
+#include "runnel/platform/denormals.h"
 
 namespace runnel::internal {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "runnel/core/spin.h"
+#include "runnel/platform/spin.h"
 
 namespace runnel::internal {
 

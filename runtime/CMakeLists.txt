@@ -1,4 +1,3 @@
 runnel_layer(runnel
-  profiler.h
   session.h
 )

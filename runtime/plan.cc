@@ -87,7 +87,7 @@ class Compiler {
       if (node.op == &kConst || node.op == &kParameter || is_handle) continue;
       Step& step = steps.emplace_back(start_step(node));
       const size_t end = i + 1;
-      while (i > 0 && nodes[i - 1]->timing == Timing::with_next_loop) --i;
+      while (i > 0 && nodes[i - 1]->timing == Timing::with_next) --i;
       if (node.op == &kWhile) {
         compile_loops(nodes.subspan(i, end - i), step);
       } else if (node.op == &kIf) {

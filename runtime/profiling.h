@@ -1,4 +1,4 @@
-// How a session's kernels and schedules come to be measured by a `Profiler`.
+// How a session's kernels and schedules come to be measured. The profiler implements this.
 #pragma once
 
 #include <chrono>

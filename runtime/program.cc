@@ -2,17 +2,18 @@
 
 #include <algorithm>
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
+#include "runnel/control_flow/tensor_array.h"
 #include "runnel/core/access.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/array/unsupported.h"
 #include "runnel/ops/state/variable_ops.h"
 #include "runnel/ops/support/traits.h"
-#include "runnel/ops/support/unsupported.h"
 #include "runnel/runtime/liveness.h"
 
 namespace runnel::internal {

@@ -5,10 +5,10 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/catching.h"
-#include "runnel/core/denormals.h"
-#include "runnel/core/fork.h"
 #include "runnel/core/interruption.h"
-#include "runnel/core/machine.h"
+#include "runnel/platform/denormals.h"
+#include "runnel/platform/fork.h"
+#include "runnel/platform/machine.h"
 #include "runnel/runtime/exchange.h"
 #include "runnel/runtime/executor.h"
 #include "runnel/runtime/passes/passes.h"

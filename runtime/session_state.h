@@ -7,7 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "runnel/core/allocator.h"
 #include "runnel/core/resources.h"
-#include "runnel/core/thread_pool.h"
+#include "runnel/platform/thread_pool.h"
 #include "runnel/runtime/plan.h"
 #include "runnel/runtime/program.h"
 #include "runnel/runtime/session.h"

@@ -82,11 +82,11 @@ class Verifier {
                     source.timing == Timing::first_iteration,
                 node, "is hoisted, but an input of it changes");
       }
-    } else if (node.timing == Timing::with_next_loop && node.op != &kWhile) {
+    } else if (node.timing == Timing::with_next && node.op != &kWhile) {
       require(next != nullptr && node.effect == Effect::pure && next->effect == Effect::pure &&
                   next->blocks.empty(),
               node, "cannot be fused with the next node");
-    } else if (node.timing == Timing::with_next_loop) {
+    } else if (node.timing == Timing::with_next) {
       const auto is_result = [&node](Output input) { return input.node == &node; };
       require(next != nullptr && next->op == &kWhile &&
                   std::max(node.effect, next->effect) < Effect::writes &&

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "runnel/core/catching.h"
-#include "runnel/core/printable.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel::tools {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "runnel/core/printable.h"
+#include "runnel/platform/printable.h"
 #include "runnel/tools/output.h"
 
 namespace runnel::tools {

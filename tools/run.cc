@@ -6,13 +6,13 @@
 #include <set>
 
 #include "runnel/inspect/dot.h"
+#include "runnel/inspect/profiler.h"
 #include "runnel/io/files.h"
 #include "runnel/io/model.h"
 #include "runnel/io/npy.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/ops/autodiff/gradients.h"
 #include "runnel/ops/state/variables.h"
-#include "runnel/runtime/profiler.h"
 #include "runnel/tools/commands.h"
 #include "runnel/tools/exit_status.h"
 #include "runnel/tools/json_values.h"

@@ -2,7 +2,7 @@
 
 #include "runnel/io/files.h"
 #include "runnel/io/import/emitter.h"
-#include "runnel/ops/support/unsupported.h"
+#include "runnel/ops/array/unsupported.h"
 #include "runnel/runtime/liveness.h"
 
 namespace runnel::tools {

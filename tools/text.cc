@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runnel/core/printable.h"
 #include "runnel/core/tensor_format.h"
 #include "runnel/io/text.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel::tools {
 namespace {

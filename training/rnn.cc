@@ -1,6 +1,5 @@
 #include "runnel/training/rnn.h"
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/tensor_array.h"
 #include "runnel/control_flow/while_loop.h"
 #include "runnel/core/graph_state.h"
@@ -8,6 +7,7 @@
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/layout.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/support/add_op.h"

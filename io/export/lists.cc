@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/io/tensor_proto.h"
-#include "runnel/ops/autodiff/array_gradients.h"
+#include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/array/tensor_array_sums.h"
 
 namespace runnel::internal {
 namespace {

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/array/unsupported.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/state/variable_ops.h"
-#include "runnel/ops/support/unsupported.h"
 
 namespace runnel::internal {
 namespace {

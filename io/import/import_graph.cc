@@ -6,7 +6,7 @@
 #include "runnel/io/suggestions.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
-#include "runnel/ops/support/unsupported.h"
+#include "runnel/ops/array/unsupported.h"
 
 namespace runnel::internal {
 namespace {

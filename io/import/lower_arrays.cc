@@ -1,11 +1,12 @@
 // Lowerings of TensorFlow 1's TensorArray and of TensorFlow 2's TensorList. Both become arrays.
-#include "runnel/control_flow/array_ops.h"
+#include "runnel/control_flow/tensor_array.h"
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/import/topology.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/support/add_op.h"

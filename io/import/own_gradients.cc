@@ -5,9 +5,9 @@
 #include "absl/strings/str_replace.h"
 #include "runnel/core/access.h"
 #include "runnel/io/import/scope.h"
+#include "runnel/ops/array/custom_gradient_op.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/autodiff/backward.h"
-#include "runnel/ops/autodiff/custom_gradient_op.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/sparse/indexed_slices.h"
 

@@ -93,7 +93,7 @@ Shape gather_shape(const Shape& params, const Shape& indices, int64_t axis, int6
 Tensor gather(const Device& device, const Tensor& params, const Tensor& indices, int64_t axis,
               int64_t batch_dims) {
   const Shape shape = gather_shape(params.shape(), indices.shape(), axis, batch_dims);
-  const Around from(params.shape(), params.shape().axis_index(axis));
+  const OuterAxisInner from(params.shape(), params.shape().axis_index(axis));
   check_indices(indices, from.size);
   Tensor result = device.allocate(params.dtype(), shape);
   if (result.size() == 0) return result;

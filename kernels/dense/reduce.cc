@@ -84,7 +84,8 @@ DType stored_as(DType dtype) { return dtype == boolean ? uint8 : dtype; }
 
 // From (outer, size, inner) to (outer, chunks, inner). The chunks give threads their tiles.
 template <class T>
-Tensor reduce_chunks(const Device& device, const Tensor& x, Around from, Reducer<T> reducer) {
+Tensor reduce_chunks(const Device& device, const Tensor& x, OuterAxisInner from,
+                     Reducer<T> reducer) {
   const int64_t chunk = std::min(from.size, from.inner == 1 ? kElementsInChunk : kRowsInChunk);
   const int64_t chunks = (from.size + chunk - 1) / chunk;
   const int64_t tiles = (from.inner + kColumnsInTile - 1) / kColumnsInTile;
@@ -112,7 +113,7 @@ Tensor reduce_chunks(const Device& device, const Tensor& x, Around from, Reducer
 
 // Calls `work(i, column, columns)` for each tile of columns in each of the matrices.
 template <class Work>
-void for_column_tiles(const Device& device, Around shape, Work work) {
+void for_column_tiles(const Device& device, OuterAxisInner shape, Work work) {
   const int64_t tiles = (shape.inner + kColumnsInTile - 1) / kColumnsInTile;
   const int64_t cost = shape.size * std::min(shape.inner, kColumnsInTile);
   device.parallel_for(shape.outer * tiles, cost, [&](int64_t first, int64_t last) {
@@ -127,7 +128,7 @@ void for_column_tiles(const Device& device, Around shape, Work work) {
 // Adds the sums of (outer, chunks, inner) as row_reductions.h does.
 template <std::floating_point T>
 Tensor add_chunks(const Device& device, const Tensor& sums) {
-  const Around shape(sums.shape(), 1);
+  const OuterAxisInner shape(sums.shape(), 1);
   Tensor result = device.allocate(sums.dtype(), {shape.outer, 1, shape.inner});
   for_column_tiles(device, shape, [&](int64_t i, int64_t column, int64_t columns) {
     const T* in = sums.data<T>() + i * shape.size * shape.inner + column;
@@ -158,7 +159,7 @@ Tensor reduce_as(const Device& device, Tensor x, AxisSet axes, const Shape& kept
       continue;
     }
     while (shape[axis] > 1) {
-      x = reduce_chunks(device, x, Around(shape, axis), reducer);
+      x = reduce_chunks(device, x, OuterAxisInner(shape, axis), reducer);
       if constexpr (std::floating_point<T>) {
         if (how == Reduction::sum && x.dim(1) > 1) x = add_chunks<T>(device, x);
       }
@@ -245,7 +246,7 @@ Tensor reduce(const Device& device, Tensor x, AxisSet axes, Reduction how) {
 }
 
 Tensor arg_extreme(const Device& device, const Tensor& x, int axis, Reduction how, DType dtype) {
-  const Around shape(x.shape(), axis);
+  const OuterAxisInner shape(x.shape(), axis);
   Tensor result = device.allocate(dtype, x.shape().slice(0, axis) + x.shape().slice(axis + 1));
   device.parallel_for(result.size(), shape.size, [&](int64_t first, int64_t last) {
     dispatch_number(stored_as(x.dtype()), [&]<class T>() {
@@ -266,7 +267,7 @@ Tensor accumulate(const Device& device, const Tensor& x, int axis, Reduction how
                   bool reverse) {
   Tensor result = device.allocate(x.dtype(), x.shape());
   if (x.size() == 0) return result;
-  const Around shape(x.shape(), axis);
+  const OuterAxisInner shape(x.shape(), axis);
   const int64_t stride = reverse ? -shape.inner : shape.inner;
   dispatch_number(x.dtype(), [&]<class T>() {
     const bool is_sum = how == Reduction::sum;

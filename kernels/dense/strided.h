@@ -18,8 +18,8 @@ struct Layout {
 };
 
 /// A shape seen from one axis: the product of the sizes before it, its size, and that of the rest.
-struct Around {
-  Around(const Shape& shape, int axis) : size(shape[axis]) {
+struct OuterAxisInner {
+  OuterAxisInner(const Shape& shape, int axis) : size(shape[axis]) {
     for (int i = 0; i < axis; ++i) outer *= shape[i];
     for (int i = axis + 1; i < shape.rank(); ++i) inner *= shape[i];
   }

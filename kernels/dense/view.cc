@@ -1,4 +1,4 @@
-#include "runnel/runtime/schedule/view.h"
+#include "runnel/kernels/dense/view.h"
 
 namespace runnel::internal {
 

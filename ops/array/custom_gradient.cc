@@ -1,9 +1,9 @@
-#include "runnel/ops/autodiff/custom_gradient.h"
+#include "runnel/ops/array/custom_gradient.h"
 
 #include "runnel/core/access.h"
 #include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/custom_gradient_op.h"
 #include "runnel/ops/autodiff/backward.h"
-#include "runnel/ops/autodiff/custom_gradient_op.h"
 #include "runnel/ops/support/add_op.h"
 
 namespace runnel {

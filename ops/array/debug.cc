@@ -5,11 +5,11 @@
 #include <iostream>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/core/printable.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/registry.h"
+#include "runnel/platform/printable.h"
 
 namespace runnel {
 namespace {

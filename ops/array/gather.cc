@@ -193,7 +193,7 @@ const OpDef kOneHot = {
         const Device& device = context.device();
         const Tensor& indices = context.input(0);
         const Shape shape = one_hot_shape(context, axis);
-        const kernels::Around around(shape, one_hot_axis(indices.shape(), axis));
+        const kernels::OuterAxisInner sizes(shape, one_hot_axis(indices.shape(), axis));
         Access::require_room_for_text(
             device, text_bytes(context.input(2)) * static_cast<double>(indices.size()));
         Tensor result = device.own(kernels::broadcast_to(device, context.input(3), shape));
@@ -201,9 +201,9 @@ const OpDef kOneHot = {
         for (int64_t i = 0; i < indices.size(); ++i, pacer.advance()) {
           const int64_t hot =
               indices.dtype() == uint8 ? indices.data<uint8_t>()[i] : index_at(indices, i);
-          if (hot < 0 || hot >= around.size) continue;
-          const int64_t row = i / around.inner * around.size + hot;
-          copy_elements(context.input(2), 0, result, row * around.inner + i % around.inner, 1);
+          if (hot < 0 || hot >= sizes.size) continue;
+          const int64_t row = i / sizes.inner * sizes.size + hot;
+          copy_elements(context.input(2), 0, result, row * sizes.inner + i % sizes.inner, 1);
         }
         context.output() = std::move(result);
       };

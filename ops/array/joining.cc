@@ -35,7 +35,7 @@ void join(KernelContext& context, int count, const Shape& shape, int axis) {
     for (int i = 0; i < count; ++i) text += text_bytes(context.input(i));
     Access::require_room_for_text(context.device(), text);
   }
-  const kernels::Around whole(shape, axis);
+  const kernels::OuterAxisInner whole(shape, axis);
   int64_t column = 0;
   for (int i = 0; i < count && result.size() > 0; ++i) {
     const Tensor& part = context.input(i);
@@ -54,7 +54,7 @@ void join(KernelContext& context, int count, const Shape& shape, int axis) {
 // The `size` positions from `start` along an axis, with the shape `shape`.
 Tensor cut(const Device& device, const Tensor& x, int axis, int64_t start, int64_t size,
            const Shape& shape) {
-  const kernels::Around whole(x.shape(), axis);
+  const kernels::OuterAxisInner whole(x.shape(), axis);
   const kernels::Layout layout = {start * whole.inner, {whole.size * whole.inner, 1}};
   return kernels::read_strided(device, x, layout, {whole.outer, size * whole.inner})
       .reshaped(shape);

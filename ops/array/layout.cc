@@ -135,7 +135,7 @@ void compute_tile(KernelContext& context) {
   }
   // From the innermost axis out, each step repeats ever longer runs.
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    const int64_t outer = kernels::Around(context.input(0).shape(), axis).outer;
+    const int64_t outer = kernels::OuterAxisInner(context.input(0).shape(), axis).outer;
     const int64_t run = x.size() / outer;
     x = kernels::broadcast_to(context.device(), x.reshaped({outer, 1, run}),
                               {outer, index_at(context.input(1), axis), run});

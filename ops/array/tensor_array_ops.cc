@@ -1,11 +1,11 @@
-#include "runnel/control_flow/array_ops.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 
 #include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/array.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
-#include "runnel/ops/autodiff/array_gradients.h"
+#include "runnel/ops/array/tensor_array_sums.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/support/add_op.h"

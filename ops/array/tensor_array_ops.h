@@ -4,8 +4,9 @@
 // says nothing. It gives the shape of elements that were never written.
 #pragma once
 
-#include "runnel/control_flow/tensor_array.h"
+#include "runnel/core/graph.h"
 #include "runnel/core/op.h"
+#include "runnel/ops/array/tensor_array_options.h"
 
 namespace runnel::internal {
 

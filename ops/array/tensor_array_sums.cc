@@ -1,4 +1,4 @@
-#include "runnel/ops/autodiff/array_gradients.h"
+#include "runnel/ops/array/tensor_array_sums.h"
 
 #include "runnel/kernels/dense/array.h"
 #include "runnel/ops/array/basic_ops.h"

@@ -1,4 +1,4 @@
-#include "runnel/ops/support/unsupported.h"
+#include "runnel/ops/array/unsupported.h"
 
 #include <map>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runnel/core/op.h"
-#include "runnel/ops/support/unsupported.h"
+#include "runnel/ops/array/unsupported.h"
 
 namespace runnel::internal {
 namespace {

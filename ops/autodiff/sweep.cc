@@ -4,7 +4,7 @@
 
 #include "runnel/core/graph_state.h"
 #include "runnel/ops/array/slicing.h"
-#include "runnel/ops/autodiff/array_gradients.h"
+#include "runnel/ops/array/tensor_array_sums.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/segments.h"

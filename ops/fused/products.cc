@@ -1,5 +1,6 @@
-#include "runnel/runtime/passes/plan_ops.h"
+#include "runnel/ops/fused/products.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/matmul.h"
@@ -64,7 +65,48 @@ void add_product(KernelContext& context) {
   context.output() = context.take(0);
 }
 
+// Packing is optional, so it takes at most this share of what a run's limit leaves.
+constexpr int64_t kShareOfRoom = 8;
+
+Kernel bind_pack(const Node& node, Resources& /*resources*/) {
+  return [transposed = node.attr<bool>("transpose_b")](KernelContext& context) {
+    const Device& device = context.device();
+    const Tensor& b = context.input(0);
+    context.output() = Access::has_room(device, kShareOfRoom * static_cast<int64_t>(b.byte_size()))
+                           ? kernels::pack_right_operand(device, b, transposed)
+                           : device.allocate(b.dtype(), {0});
+  };
+}
+
+Types infer_handle(const Node& /*node*/) { return {{uint8, {0}}}; }
+
 }  // namespace
+
+const OpDef kPackOperand = {
+    .name = "PackRightOperand",
+    .infer = [](const Node& node) -> Types { return {Type(node.input(0).dtype, {unknown})}; },
+    .bind = bind_pack,
+};
+
+// Hoisted, so each run of the loop has one. The product that uses it changes it in place.
+const OpDef kStepsAhead = {
+    .name = "StepsAhead", .infer = infer_handle, .compute = [](KernelContext& context) {
+      context.output() = make_held<kernels::StepsAhead>(context.device());
+    }};
+
+// It counts as reading, so that each run of a loop has a sum of its own.
+const OpDef kStartSum = {.name = "StartProductSum",
+                         .effect = Effect::reads,
+                         .infer = infer_handle,
+                         .compute = [](KernelContext& context) {
+                           context.output() =
+                               make_held<kernels::ProductSum>(context.device(), context.take(0));
+                         }};
+
+const OpDef kEndSum = {.name = "EndProductSum", .compute = [](KernelContext& context) {
+                         context.output() =
+                             held<kernels::ProductSum>(context.input(0)).total(context.device());
+                       }};
 
 const OpDef kPackedProduct = {.name = "PackedMatMul",
                               .infer = infer_product,
@@ -80,7 +122,5 @@ const OpDef kLookAheadProduct = {.name = "LookAheadMatMul",
                                  .traits = &kTraits<Role::product, product_rows>};
 const OpDef kAddProduct = {
     .name = "AccumulateMatMul", .infer = infer_handle, .compute = add_product};
-
-Types infer_handle(const Node& /*node*/) { return {{uint8, {0}}}; }
 
 }  // namespace runnel::internal

@@ -15,7 +15,11 @@ extern const OpDef kLookAheadProduct;
 /// Takes a `ProductSum`, `a` and `b`, and passes the sum on.
 extern const OpDef kAddProduct;
 
-/// The shape rule of an op that gives the handle of a held object.
-Types infer_handle(const Node& node);
+/// Packs its input as a right operand, or gives an empty tensor if the run lacks room for that.
+extern const OpDef kPackOperand;
+/// Gives a new `StepsAhead`.
+extern const OpDef kStepsAhead;
+/// From a sum's first value to a `ProductSum`, and from that to its total.
+extern const OpDef kStartSum, kEndSum;
 
 }  // namespace runnel::internal

@@ -63,7 +63,7 @@ Node& Rows::copy(const Node& node, const Value& ids, const std::function<Value(i
   if (role_of(node) == Role::reshape) {
     const Shape sizes = Shape{unknown} + node.outputs[0].shape.slice(1);
     inputs[1] = node.graph->constant(sizes, int64).output();
-  } else if (role_of(node) == Role::broadcast) {
+  } else if (role_of(node) == Role::broadcast || role_of(node) == Role::sum_to_shape) {
     const Value sizes(node.inputs[1]);
     inputs[1] = concat({shape(ids, sizes.dtype()), subscript(sizes, {Range{1}})}, 0).output();
   }

@@ -1,30 +1,20 @@
 // In `matmul(concat({x[i], h}, 1), w)`, the part that is `x[i]` times the top of `w` does not wait
 // for the previous step. So it is computed for a run of steps in one large product.
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
-#include "runnel/core/held.h"
-#include "runnel/kernels/dense/steps_ahead.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/fused/products.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/matmul_ops.h"
 #include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
-#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
 #include "runnel/runtime/schedule/step_count.h"
 
 namespace runnel::internal {
 namespace {
-
-using kernels::StepsAhead;
-
-// Hoisted, so each run of the loop has one. The product that uses it changes it in place.
-const OpDef kStepsAhead = {
-    .name = "StepsAhead", .infer = infer_handle, .compute = [](KernelContext& context) {
-      context.output() = make_held<StepsAhead>(context.device());
-    }};
 
 struct Match {
   Output step;

@@ -4,7 +4,7 @@
 #include "runnel/core/allocator.h"
 #include "runnel/core/evaluate.h"
 #include "runnel/ops/array/basic_ops.h"
-#include "runnel/ops/autodiff/custom_gradient_op.h"
+#include "runnel/ops/array/custom_gradient_op.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 

@@ -153,7 +153,7 @@ bool fuse_block(Block& block) {
     if (chain == nullptr) block.nodes.push_back(node);
     if (chain == nullptr || node != chain->members.back()) continue;
     for (Node* member : chain->members) {
-      if (member != node) member->timing = Timing::with_next_loop;
+      if (member != node) member->timing = Timing::with_next;
       block.nodes.push_back(member);
     }
     has_fused = true;

@@ -2,6 +2,7 @@
 // bias and applies the activation that follow, to each tile while that is in the cache.
 #include "runnel/kernels/dense/matmul.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/fused/layers.h"
 #include "runnel/ops/math/elementwise_op.h"
 #include "runnel/ops/nn/convolution_op.h"
 #include "runnel/runtime/passes/passes.h"
@@ -9,48 +10,6 @@
 
 namespace runnel::internal {
 namespace {
-
-// The attachment of a layer that has an activation.
-struct Activation : Attachment {
-  explicit Activation(kernels::RowFunction function) : function(function) {}
-  kernels::RowFunction function;
-};
-
-kernels::RowFunction activation_of(const Node& layer) {
-  const auto* activation = static_cast<const Activation*>(layer.attachment.get());
-  return activation != nullptr ? activation->function : nullptr;
-}
-
-// Takes images, filters and perhaps a bias.
-const OpDef kConvolutionLayer = {
-    .name = "Conv2DLayer",
-    .infer = infer_convolution,
-    .bind = [](const Node& node,
-               Resources& /*resources*/) { return bind_convolution(node, activation_of(node)); },
-};
-
-kernels::Transposes transposes_of(const Node& product) {
-  return {.b = product.attr<bool>("adj_y")};
-}
-
-// Takes `a`, `b`, `b` packed or an empty tensor, and perhaps a sum to add the product to.
-const OpDef kDenseLayer = {
-    .name = "DenseLayer",
-    .infer = [](const Node& node) -> Types {
-      return {{node.input(0).dtype, kernels::matmul_shape(node.input(0).shape, node.input(1).shape,
-                                                          transposes_of(node))}};
-    },
-    .bind = [](const Node& node, Resources& /*resources*/) -> Kernel {
-      return
-          [transposes = transposes_of(node), activation = activation_of(node)](KernelContext& c) {
-            c.output() = c.input_count() == 3
-                             ? kernels::matmul(c.device(), c.input(0), c.input(1), transposes,
-                                               c.input(2), activation)
-                             : kernels::add_matmul(c.device(), c.take(3), c.input(0), c.input(1),
-                                                   transposes, c.input(2), activation);
-          };
-    },
-};
 
 bool is_dense_product(const Node& node) {
   if (role_of(node) != Role::batch_product) return false;
@@ -90,7 +49,7 @@ class LayerFuser {
  private:
   Output packed_weights(const Node& product) {
     const Output b = product.inputs[1];
-    const bool transposed = transposes_of(product).b;
+    const bool transposed = product.attr<bool>("adj_y");
     Output& packed = packed_[{b, transposed}];
     if (packed.node != nullptr) return packed;
     const Tensor tensor = b.node->op == &kConst ? kernels::pack_right_operand(

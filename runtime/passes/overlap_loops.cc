@@ -34,7 +34,7 @@ class Regrouper {
   }
 
   void flush() {
-    for (size_t i = 1; i < loops_.size(); ++i) loops_[i - 1]->timing = Timing::with_next_loop;
+    for (size_t i = 1; i < loops_.size(); ++i) loops_[i - 1]->timing = Timing::with_next;
     order_.insert(order_.end(), loops_.begin(), loops_.end());
     order_.insert(order_.end(), waiting_.begin(), waiting_.end());
     loops_.clear();
@@ -56,7 +56,7 @@ bool overlap_loops(Graph& program, const Planning& /*planning*/) {
   for (Node* node : nodes) regrouper.add(node);
   nodes = regrouper.finish();
   return std::any_of(nodes.begin(), nodes.end(),
-                     [](const Node* node) { return node->timing == Timing::with_next_loop; });
+                     [](const Node* node) { return node->timing == Timing::with_next; });
 }
 
 }  // namespace runnel::internal

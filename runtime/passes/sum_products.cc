@@ -3,33 +3,15 @@
 #include "absl/container/flat_hash_set.h"
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
-#include "runnel/core/held.h"
-#include "runnel/kernels/dense/product_sum.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/fused/products.h"
 #include "runnel/ops/math/matmul_ops.h"
 #include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
-#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
 namespace {
-
-using kernels::ProductSum;
-
-// It counts as reading, so that each run of a loop has a sum of its own.
-const OpDef kStartSum = {.name = "StartProductSum",
-                         .effect = Effect::reads,
-                         .infer = infer_handle,
-                         .compute = [](KernelContext& context) {
-                           context.output() =
-                               make_held<ProductSum>(context.device(), context.take(0));
-                         }};
-
-const OpDef kEndSum = {.name = "EndProductSum", .compute = [](KernelContext& context) {
-                         context.output() =
-                             held<ProductSum>(context.input(0)).total(context.device());
-                       }};
 
 class Summer {
  public:

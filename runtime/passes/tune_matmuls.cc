@@ -4,33 +4,14 @@
 #include "runnel/control_flow/structure.h"
 #include "runnel/kernels/dense/matmul.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/fused/products.h"
 #include "runnel/ops/math/matmul_ops.h"
 #include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
-#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/passes/rewriter.h"
 
 namespace runnel::internal {
 namespace {
-
-// Packing is optional, so it takes at most this share of what a run's limit leaves.
-constexpr int64_t kShareOfRoom = 8;
-
-Kernel bind_pack(const Node& node, Resources& /*resources*/) {
-  return [transposed = node.attr<bool>("transpose_b")](KernelContext& context) {
-    const Device& device = context.device();
-    const Tensor& b = context.input(0);
-    context.output() = Access::has_room(device, kShareOfRoom * static_cast<int64_t>(b.byte_size()))
-                           ? kernels::pack_right_operand(device, b, transposed)
-                           : device.allocate(b.dtype(), {0});
-  };
-}
-
-const OpDef kPack = {
-    .name = "PackRightOperand",
-    .infer = [](const Node& node) -> Types { return {Type(node.input(0).dtype, {unknown})}; },
-    .bind = bind_pack,
-};
 
 bool is_float_product(const Node& node) {
   return node.op == &kMatMul && is_float(node.outputs[0].dtype) &&
@@ -103,7 +84,7 @@ class Tuner {
     }
     const BlockScope inside(state_, block);
     const Override timing(state_.timing, Timing::first_iteration);
-    return packed = state_.add_node(kPack, {b}, {{"transpose_b", transposed}})->output();
+    return packed = state_.add_node(kPackOperand, {b}, {{"transpose_b", transposed}})->output();
   }
 
   /// Turns `addition` into a product that adds to a sum, if its input `side` is a product that

@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "runnel/kernels/dense/view.h"
 #include "runnel/runtime/schedule/code.h"
-#include "runnel/runtime/schedule/view.h"
 
 namespace runnel::internal {
 

@@ -3,14 +3,14 @@
 #include <cstring>
 #include <limits>
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/core/access.h"
 #include "runnel/core/block.h"
 #include "runnel/kernels/dense/array.h"
 #include "runnel/kernels/dense/broadcast.h"
 #include "runnel/kernels/dense/gemm.h"
 #include "runnel/kernels/dense/product_sum.h"
-#include "runnel/runtime/passes/plan_ops.h"
+#include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/fused/products.h"
 #include "runnel/runtime/schedule/loop_code.h"
 #include "runnel/runtime/schedule/lowering.h"
 

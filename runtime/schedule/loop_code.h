@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "runnel/kernels/dense/view.h"
 #include "runnel/runtime/plan.h"
 #include "runnel/runtime/schedule/cache.h"
 #include "runnel/runtime/schedule/code.h"
-#include "runnel/runtime/schedule/view.h"
 
 namespace runnel::internal {
 

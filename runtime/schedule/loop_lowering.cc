@@ -7,7 +7,7 @@
 #include "runnel/core/access.h"
 #include "runnel/core/block.h"
 #include "runnel/kernels/dense/array.h"
-#include "runnel/runtime/passes/plan_ops.h"
+#include "runnel/ops/fused/products.h"
 
 namespace runnel::internal {
 namespace {

@@ -7,9 +7,9 @@
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/gemm.h"
 #include "runnel/kernels/dense/row_reductions.h"
+#include "runnel/ops/fused/products.h"
 #include "runnel/ops/math/elementwise_op.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/schedule/lowering.h"
 
 namespace runnel::internal {

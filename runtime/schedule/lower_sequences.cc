@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runnel/control_flow/array_ops.h"
 #include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
 #include "runnel/core/held.h"
@@ -11,8 +10,9 @@
 #include "runnel/kernels/dense/gemm.h"
 #include "runnel/kernels/dense/product_sum.h"
 #include "runnel/kernels/dense/steps_ahead.h"
+#include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/fused/products.h"
 #include "runnel/ops/support/arguments.h"
-#include "runnel/runtime/passes/plan_ops.h"
 #include "runnel/runtime/schedule/loop_lowering.h"
 
 namespace runnel::internal {

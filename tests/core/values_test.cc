@@ -4,7 +4,7 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/device.h"
-#include "runnel/core/thread_pool.h"
+#include "runnel/platform/thread_pool.h"
 #include "tests/testing.h"
 
 namespace runnel::testing {

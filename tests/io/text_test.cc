@@ -1,6 +1,6 @@
 #include "runnel/io/text.h"
 
-#include "runnel/core/printable.h"
+#include "runnel/platform/printable.h"
 #include "tests/scratch.h"
 
 namespace runnel::testing {

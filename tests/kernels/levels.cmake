@@ -34,7 +34,7 @@ endforeach()
 # A build for a newer CPU says so there.
 file(CONFIGURE OUTPUT empty_main.cc CONTENT "int main() {}\n")
 add_executable(for_newer_cpu ${CMAKE_CURRENT_BINARY_DIR}/empty_main.cc
-                             ${PROJECT_SOURCE_DIR}/core/cpu_check.cc)
+                             ${PROJECT_SOURCE_DIR}/platform/cpu_check.cc)
 target_compile_features(for_newer_cpu PRIVATE cxx_std_20)
 target_compile_options(for_newer_cpu PRIVATE -march=haswell)
 target_include_directories(for_newer_cpu PRIVATE ${RUNNEL_INCLUDE_DIR})

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "absl/base/config.h"
-#include "runnel/core/heap.h"
+#include "runnel/platform/heap.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "runnel/core/access.h"
+#include "runnel/inspect/profiler.h"
 #include "runnel/runtime/exchange.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/plan.h"
-#include "runnel/runtime/profiler.h"
 #include "runnel/runtime/program.h"
 
 namespace runnel::testing {
@@ -24,8 +24,7 @@ inline std::string outline(const Block& block) {
     if (node->op->name != "Const" && node->op->name != "Parameter")
       text += to_string(node->op->name, " ");
     if (!node->blocks.empty()) text += "[" + outline(*node->blocks.back()) + "] ";
-    if (node->timing == internal::Timing::with_next_loop)
-      text += node->blocks.empty() ? "+ " : "& ";
+    if (node->timing == internal::Timing::with_next) text += node->blocks.empty() ? "+ " : "& ";
   }
   return hoisted + (has_hoisted ? "| " : "") + repeated;
 }

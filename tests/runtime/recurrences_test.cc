@@ -2,7 +2,7 @@
 // same bits on any number of threads.
 #include <random>
 
-#include "runnel/control_flow/array_ops.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/runnel.h"
 #include "tests/runtime/outline.h"
 #include "tests/testing.h"

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "absl/base/config.h"
-#include "runnel/core/machine.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/platform/machine.h"
 #include "runnel/runnel.h"
 #include "tests/scratch.h"
 

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "runnel/core/machine.h"
+#include "runnel/platform/machine.h"
 #include "runnel/tools/exit_status.h"
 #include "runnel/tools/json_values.h"
 #include "runnel/tools/validators.h"

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "runnel/ops/support/registry.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
 
@@ -13,6 +14,9 @@ constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 using Unary = Value (*)(const Operand&);
 using Binary = Value (*)(const Operand&, const Operand&);
+
+// Only loaded graphs have this op.
+Value softsign(const Operand& x) { return add_op(*internal::find_op("Softsign"), {x}); }
 
 struct Reference {
   const char* name;
@@ -40,6 +44,7 @@ const Reference kFunctions[] = {
     {"relu6", relu6, [](double x) { return x < 0 ? 0 : std::min(x, 6.0); }},
     {"elu", elu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
     {"softplus", softplus, [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); }},
+    {"softsign", softsign, [](double x) { return 1 / (std::copysign(1, x) + 1 / x); }},
     {"swish", swish, [](double x) { return x < -1000 ? 0 : x / (1 + std::exp(-x)); }},
 };
 
@@ -144,6 +149,7 @@ TEST(Elementwise, GradientsAvoidCancellationAndOverflow) {
     return run(gradients(function(x) * incoming, x)[0], in.feeds).scalar<float>();
   };
   EXPECT_TRUE(is_precise(slope(elu, -30, 1), std::exp(-30.0)));
+  EXPECT_TRUE(is_precise(slope(softsign, 99999, 1), 1e-10));
   EXPECT_TRUE(is_precise(slope(erfc, 8, 1), -M_2_SQRTPI * std::exp(-64.0)));
   EXPECT_TRUE(is_precise(slope(rsqrt, 1e30F, 1e15F), -0.5e-30));
   EXPECT_TRUE(is_precise(slope(rsqrt, 1e-30F, 1e-15F), -0.5e30));

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "runnel/core/dispatch.h"
-#include "runnel/core/thread_pool.h"
 #include "runnel/kernels/dense/matmul.h"
+#include "runnel/platform/thread_pool.h"
 #include "tests/testing.h"
 
 namespace runnel::testing {

@@ -1,4 +1,5 @@
 #include "tests/ops/dense_fixture.h"
+#include "tests/runtime/outline.h"
 
 namespace runnel::testing {
 namespace {
@@ -116,6 +117,8 @@ TEST_F(Convolution, LayersAddAndActivateAsTheSeparateOpsDo) {
         return matmul(tile(images, {1, 1, 1, 110}), known({4400, 6}));
       }};
   for (const auto& layer : layers) {
+    const std::string ops = outline(relu(layer() + bias), in.feeds, {});
+    EXPECT_TRUE(ops.ends_with("Layer ")) << ops;
     const Value shared = layer();
     for (const Value& y : {relu(layer() + bias), tanh(residual + layer()), elu(layer()) + bias,
                            -(layer() + bias + bias), exp(sigmoid(layer())), relu(shared) + shared,
@@ -161,6 +164,15 @@ TEST_F(Pooling, TheFirstMaximumTakesTheGradient) {
   const Value images = graph.ones({1, 2, 3, 1});
   const Value grad = gradients(max_pool(images, {2, 2}, {1, 1}), images)[0];
   EXPECT_TRUE(gives(squeeze(grad), {{1, 1, 0}, {0, 0, 0}}));
+}
+
+TEST_F(Pooling, NanIsTheMaximumAndALargeAverageDoesNotDrift) {
+  const Value images = tile(reshape(fed({1.0, kNan, 3.0}), {1, 1, 3, 1}), {1, 1, 1, 9});
+  const Value pooled = max_pool(images, {1, 3}, {1, 1});
+  EXPECT_TRUE(gives(reduce_all(is_nan(pooled)), true));
+  EXPECT_TRUE(gives(reshape(reduce_sum(gradients(pooled, images)[0], -1), {3}), {0, 9, 0}));
+  const Value large = broadcast_to(fed(1.1F), {1, 1000, 1000, 1});
+  EXPECT_TRUE(gives(squeeze(avg_pool(large, {1000, 1000}, {1, 1})), 1.1F));
 }
 
 TEST_F(Pooling, EachChannelIsPooledAsIfAlone) {

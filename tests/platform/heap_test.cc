@@ -1,4 +1,4 @@
-#include "runnel/core/heap.h"
+#include "runnel/platform/heap.h"
 
 #include <cmath>
 #include <random>

@@ -1,0 +1,1 @@
+runnel_layer(runnel buffer.h)
