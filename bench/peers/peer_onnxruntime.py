@@ -56,6 +56,39 @@ def bilstm(inputs: Inputs) -> Run:
     return session(nodes, {"x": inputs["x"]}, constants)
 
 
+def lstm(inputs: Inputs) -> Run:
+    w, b = reordered(inputs["w"]).T[None], reordered(inputs["b"])[None]
+    units = b.size // 4
+    constants = {
+        "w": w[..., :-units],
+        "r": w[..., -units:],
+        "b": np.hstack([b, 0 * b]),
+        "axis": np.array([1]),
+    }
+    nodes = [
+        helper.make_node("LSTM", ["x", "w", "r", "b"], ["h"], hidden_size=units),
+        helper.make_node("Squeeze", ["h", "axis"], ["y"]),
+    ]
+    return session(nodes, {"x": inputs["x"]}, constants)
+
+
+def convolutions(inputs: Inputs) -> Run:
+    nodes = [helper.make_node("Transpose", ["x"], ["y0"], perm=[0, 3, 1, 2])]
+    constants: Inputs = {}
+    for n in range(3):
+        constants |= {f"w{n}": inputs[f"w{n}"].transpose(3, 2, 0, 1), f"b{n}": inputs[f"b{n}"]}
+        nodes += [
+            helper.make_node("Conv", [f"y{n}", f"w{n}", f"b{n}"], [f"c{n}"], pads=[1] * 4),
+            helper.make_node("Relu", [f"c{n}"], [f"r{n}"]),
+            helper.make_node(
+                "MaxPool", [f"r{n}"], [f"y{n + 1}"], kernel_shape=[2, 2], strides=[2, 2]
+            )
+            if n < 2
+            else helper.make_node("Transpose", [f"r{n}"], ["y"], perm=[0, 2, 3, 1]),
+        ]
+    return session(nodes, {"x": inputs["x"]}, constants)
+
+
 def lookup(inputs: Inputs) -> Run:
     return session([helper.make_node("Gather", ["table", "ids"], ["y"])], inputs, {})
 
@@ -64,4 +97,4 @@ def matmul(inputs: Inputs) -> Run:
     return session([helper.make_node("MatMul", ["a", "b"], ["y"])], inputs, {})
 
 
-peer_main({f.__name__: f for f in (bilstm, lookup, matmul)})
+peer_main({f.__name__: f for f in (bilstm, lstm, convolutions, lookup, matmul)})

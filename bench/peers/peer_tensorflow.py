@@ -146,6 +146,145 @@ def scalar_loop(inputs: Inputs) -> Job:
     return Job([tf.while_loop(lambda i, _: i < n, body, [0, fed(inputs, "x")])[1]])
 
 
+def constants(inputs: Inputs) -> dict[str, Any]:
+    """`x` is fed, and the rest are constants, as in a frozen model."""
+    return {
+        name: fed(inputs, name) if name == "x" else tf.constant(value)
+        for name, value in inputs.items()
+    }
+
+
+def all_fed(inputs: Inputs) -> dict[str, Any]:
+    return {name: fed(inputs, name) for name in inputs}
+
+
+def squares(y: Any, v: dict[str, Any], *wrt: str) -> Job:
+    return Job([tf.reduce_sum(y * y)], wrt=[v[name] for name in wrt])
+
+
+def normed(x: Any) -> Any:
+    mean, variance = tf.nn.moments(x, [x.shape.rank - 1], keepdims=True)
+    return (x - mean) * tf.rsqrt(variance + 1e-5)
+
+
+def one_way(inputs: Inputs) -> Job:
+    v = constants(inputs)
+    return Job([lstm(v["x"], v["w"], v["b"])])
+
+
+def gru_training(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+
+    def step(row: Any, h: Any) -> Any:
+        (xr, xz, xn), (hr, hz, hn) = tf.split(row @ v["w"], 3, 1), tf.split(h @ v["u"], 3, 1)
+        z = tf.sigmoid(xz + hz)
+        h = z * h + (1 - z) * tf.tanh(xn + tf.sigmoid(xr + hr) * hn)
+        return h, [h]
+
+    return squares(scan(step, v["x"], [tf.zeros([v["x"].shape[1], v["u"].shape[0]])]), v, "w", "u")
+
+
+def normed_lstm_training(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+
+    def step(row: Any, h: Any, c: Any) -> Any:
+        i, f, g, o = tf.split(normed(tf.concat([row, h], 1) @ v["w"]), 4, 1)
+        c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
+        h = tf.sigmoid(o) * tf.tanh(normed(c))
+        return h, [h, c]
+
+    return squares(
+        scan(step, v["x"], [tf.zeros([v["x"].shape[1], v["w"].shape[1] // 4])] * 2), v, "w"
+    )
+
+
+def attention_training(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+    keys = tf.tensordot(v["memory"], v["k"], 1)
+
+    def step(row: Any, h: Any) -> Any:
+        share = tf.nn.softmax(
+            tf.reduce_sum(tf.tanh(keys + tf.expand_dims(h @ v["q"], 1)) * v["v"], 2)
+        )
+        context = tf.squeeze(tf.expand_dims(share, 1) @ v["memory"], 1)
+        h = tf.tanh(tf.concat([row, context, h], 1) @ v["w"])
+        return h, [h]
+
+    return squares(scan(step, v["x"], [tf.zeros(v["x"].shape[1:])]), v, "memory", "q", "w")
+
+
+def oscillators(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+
+    def body(i: Any, p: Any, speed: Any) -> Any:
+        speed = 0.9999 * speed - 0.001 * v["k"] * tf.tanh(p)
+        return i + 1, p + 0.001 * speed, speed
+
+    return squares(
+        tf.while_loop(lambda i, *_: i < v["n"], body, [0, v["p"], tf.zeros_like(v["p"])])[1], v, "k"
+    )
+
+
+def encode(v: dict[str, Any]) -> Any:
+    y = v["x"]
+    batch, steps, width = y.shape
+    for n in (0, 1):
+        q, k, u = (
+            tf.transpose(tf.reshape(part, [batch, steps, -1, 64]), [0, 2, 1, 3])
+            for part in tf.split(normed(y) @ v[f"qkv{n}"], 3, 2)
+        )
+        heads = tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 8) @ u
+        y += tf.reshape(tf.transpose(heads, [0, 2, 1, 3]), [batch, steps, width]) @ v[f"mix{n}"]
+        y += tf.nn.relu(normed(y) @ v[f"up{n}"]) @ v[f"down{n}"]
+    return y
+
+
+def transformer(inputs: Inputs) -> Job:
+    return Job([encode(constants(inputs))])
+
+
+def transformer_training(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+    return squares(encode(v), v, *list(v)[1:])
+
+
+def convolve(v: dict[str, Any]) -> Any:
+    y = v["x"]
+    for n in range(3):
+        y = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(y, v[f"w{n}"], 1, "SAME"), v[f"b{n}"]))
+        y = tf.nn.max_pool2d(y, 2, 2, "VALID") if n < 2 else y
+    return y
+
+
+def convolutions(inputs: Inputs) -> Job:
+    return Job([convolve(constants(inputs))])
+
+
+def convolutions_training(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+    return squares(convolve(v), v, "w0", "w1", "w2")
+
+
+def embedding_bag(inputs: Inputs) -> Job:
+    shape = inputs["ids"].shape
+    bags = tf.SparseTensor(np.argwhere(np.ones(shape)), tf.reshape(fed(inputs, "ids"), [-1]), shape)
+    return Job([tf.nn.embedding_lookup_sparse(fed(inputs, "table"), bags, None, combiner="mean")])
+
+
+def graph_convolution(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+    edges = tf.SparseTensor(v["indices"], v["values"], [len(inputs["x"])] * 2)
+    return squares(tf.tanh(tf.sparse.sparse_dense_matmul(edges, v["x"] @ v["w"])), v, "w")
+
+
+def softmax_loss(inputs: Inputs) -> Job:
+    v = all_fed(inputs)
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+        labels=v["labels"], logits=v["x"] @ v["w"]
+    )
+    return Job([tf.reduce_sum(losses)], wrt=[v["x"], v["w"]])
+
+
 JOBS: dict[str, Callable[[Inputs], Job]] = {
     "gather_loop": partial(recurrence, gather=True),
     "array_loop": partial(recurrence, gather=False),
@@ -160,6 +299,23 @@ JOBS: dict[str, Callable[[Inputs], Job]] = {
             lookup,
             matmul,
             scalar_loop,
+        )
+    },
+    "lstm": one_way,
+    **{
+        f.__name__: f
+        for f in (
+            gru_training,
+            normed_lstm_training,
+            attention_training,
+            oscillators,
+            transformer,
+            transformer_training,
+            convolutions,
+            convolutions_training,
+            embedding_bag,
+            graph_convolution,
+            softmax_loss,
         )
     },
 }

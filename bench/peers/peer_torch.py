@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
+from torch.nn import functional
 from workloads import Inputs, Run, peer_main
 
+Tensors = dict[str, torch.Tensor]
 
-def tensors(inputs: Inputs) -> dict[str, torch.Tensor]:
+
+def tensors(inputs: Inputs) -> Tensors:
     return {name: torch.from_numpy(value) for name, value in inputs.items()}
 
 
@@ -31,10 +35,10 @@ def recurrence(inputs: Inputs, gather: bool) -> Run:
     return run
 
 
-def lstm_module(v: dict[str, torch.Tensor], layers: int) -> torch.nn.LSTM:
+def lstm_module(v: Tensors, layers: int) -> torch.nn.LSTM:
     units = v["b0f"].numel() // 4
     module = torch.nn.LSTM(len(v["w0f"]) - units, units, layers, bidirectional=True)
-    state: dict[str, torch.Tensor] = {}
+    state: Tensors = {}
     for layer in range(layers):
         for side, suffix in (("f", f"l{layer}"), ("b", f"l{layer}_reverse")):
             w, b = v[f"w{layer}{side}"], v[f"b{layer}{side}"]
@@ -65,8 +69,8 @@ def ctc_training(inputs: Inputs) -> Run:
     (steps, batch), length = v["ids"].shape, v["labels"].shape[1]
 
     def run() -> list[torch.Tensor]:
-        logits = module(torch.nn.functional.embedding(v["ids"], table))[0] @ out
-        loss = torch.nn.functional.ctc_loss(
+        logits = module(functional.embedding(v["ids"], table))[0] @ out
+        loss = functional.ctc_loss(
             logits.log_softmax(2),
             v["labels"],
             (steps,) * batch,
@@ -87,7 +91,7 @@ def custom_cell(inputs: Inputs) -> Run:
         s, outputs = torch.zeros(x.shape[1:]), []
         for row in x:
             outputs.append(torch.addmm(b, row + s, w).tanh())
-            s = torch.nn.functional.silu(torch.addmm(b, s, w))
+            s = functional.silu(torch.addmm(b, s, w))
         return [torch.stack(outputs)]
 
     return inferring(run)
@@ -100,7 +104,7 @@ def sparse_step(inputs: Inputs) -> Run:
 
     def run() -> list[torch.Tensor]:
         optimizer.zero_grad()
-        (torch.nn.functional.embedding(ids, table, sparse=True) * target).sum().backward()
+        (functional.embedding(ids, table, sparse=True) * target).sum().backward()
         optimizer.step()
         return [table.detach()[ids[:16]]]
 
@@ -117,10 +121,126 @@ def matmul(inputs: Inputs) -> Run:
     return lambda: [a @ b]
 
 
+def inference(forward: Callable[[Tensors], torch.Tensor], inputs: Inputs) -> Run:
+    v = tensors(inputs)
+    return inferring(lambda: [forward(v)])
+
+
+def squares(forward: Callable[[Tensors], torch.Tensor], wrt: list[str], inputs: Inputs) -> Run:
+    v = tensors(inputs)
+    sources = [v[name].requires_grad_() for name in wrt]
+    return lambda: list(torch.autograd.grad(forward(v).square().sum(), sources))
+
+
+def normed(x: torch.Tensor) -> torch.Tensor:
+    return functional.layer_norm(x, x.shape[-1:])
+
+
+def lstm(inputs: Inputs) -> Run:
+    x, w, b = tensors(inputs).values()
+    units = len(b) // 4
+    module = torch.nn.LSTM(x.shape[2], units).eval()
+    module.load_state_dict(
+        {
+            "weight_ih_l0": w[:-units].T,
+            "weight_hh_l0": w[-units:].T,
+            "bias_ih_l0": b,
+            "bias_hh_l0": 0 * b,
+        }
+    )
+    return inferring(lambda: [module(x)[0]])
+
+
+def gru_training(inputs: Inputs) -> Run:
+    x, w, u = tensors(inputs).values()
+    module = torch.nn.GRU(len(w), len(u), bias=False)
+    module.load_state_dict({"weight_ih_l0": w.T, "weight_hh_l0": u.T})
+    return lambda: [
+        g.T for g in torch.autograd.grad(module(x)[0].square().sum(), list(module.parameters()))
+    ]
+
+
+def normed_lstm(v: Tensors) -> torch.Tensor:
+    from_input, from_state = v["w"].split([v["x"].shape[2], v["w"].shape[1] // 4])
+    h = c = torch.zeros(v["x"].shape[1], len(from_state))
+    outputs = []
+    for projected in v["x"] @ from_input:
+        i, f, g, o = normed(torch.addmm(projected, h, from_state)).chunk(4, 1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = o.sigmoid() * normed(c).tanh()
+        outputs.append(h)
+    return torch.stack(outputs)
+
+
+def attend(v: Tensors) -> torch.Tensor:
+    keys, h, outputs = v["memory"] @ v["k"], torch.zeros(v["x"].shape[1:]), []
+    for row in v["x"]:
+        share = ((keys + (h @ v["q"])[:, None]).tanh() @ v["v"]).softmax(1)
+        h = (torch.cat([row, (share[:, None] @ v["memory"])[:, 0], h], 1) @ v["w"]).tanh()
+        outputs.append(h)
+    return torch.stack(outputs)
+
+
+def encode(v: Tensors) -> torch.Tensor:
+    y = v["x"]
+    for n in (0, 1):
+        q, k, u = (
+            p.unflatten(2, (-1, 64)).transpose(1, 2) for p in (normed(y) @ v[f"qkv{n}"]).chunk(3, 2)
+        )
+        y = (
+            y
+            + functional.scaled_dot_product_attention(q, k, u).transpose(1, 2).flatten(2)
+            @ v[f"mix{n}"]
+        )
+        y = y + (normed(y) @ v[f"up{n}"]).relu_() @ v[f"down{n}"]
+    return y
+
+
+def convolve(v: Tensors) -> torch.Tensor:
+    y = v["x"].permute(0, 3, 1, 2)
+    for n in range(3):
+        kernel = v[f"w{n}"].permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+        y = functional.conv2d(y, kernel, v[f"b{n}"], padding=1).relu_()
+        y = functional.max_pool2d(y, 2) if n < 2 else y
+    return y.permute(0, 2, 3, 1)
+
+
+def graph_convolution(inputs: Inputs) -> Run:
+    indices, values, x, w = tensors(inputs).values()
+    edges = torch.sparse_coo_tensor(indices.T, values, (len(x),) * 2).coalesce()
+    forward, backward = edges.to_sparse_csr(), edges.t().coalesce().to_sparse_csr()
+
+    def run() -> list[torch.Tensor]:
+        y = (forward @ (x @ w)).tanh_()
+        return [x.T @ (backward @ torch.ops.aten.tanh_backward(2 * y, y))]
+
+    return run
+
+
+def softmax_loss(inputs: Inputs) -> Run:
+    x, labels, w = tensors(inputs).values()
+    sources = [x.requires_grad_(), w.requires_grad_()]
+    return lambda: list(
+        torch.autograd.grad(functional.cross_entropy(x @ w, labels, reduction="sum"), sources)
+    )
+
+
 peer_main(
     {
         "gather_loop": partial(recurrence, gather=True),
         "array_loop": partial(recurrence, gather=False),
         **{f.__name__: f for f in (bilstm, ctc_training, custom_cell, sparse_step, lookup, matmul)},
+        **{f.__name__: f for f in (lstm, gru_training, graph_convolution, softmax_loss)},
+        "normed_lstm_training": partial(squares, normed_lstm, ["w"]),
+        "attention_training": partial(squares, attend, ["memory", "q", "w"]),
+        "transformer": partial(inference, encode),
+        "transformer_training": partial(
+            squares, encode, [f"{k}{n}" for n in (0, 1) for k in ("qkv", "mix", "up", "down")]
+        ),
+        "convolutions": partial(inference, convolve),
+        "convolutions_training": partial(squares, convolve, ["w0", "w1", "w2"]),
+        "embedding_bag": partial(
+            inference, lambda v: functional.embedding_bag(v["ids"], v["table"])
+        ),
     }
 )

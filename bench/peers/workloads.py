@@ -99,6 +99,109 @@ def scalar_loop() -> Inputs:
     return {"x": np.array(0, np.float32), "n": np.array(100_000, np.int32)}
 
 
+def weights(**shapes: tuple[int, ...]) -> Inputs:
+    """Weights scaled by their fan-in, which is all axes but the last."""
+    return {
+        name: normal(
+            100 + n, *shape, scale=float(np.prod(shape[:-1]) if len(shape) > 1 else 100) ** -0.5
+        )
+        for n, (name, shape) in enumerate(shapes.items())
+    }
+
+
+def lstm(steps: int, batch: int, depth: int, units: int) -> Inputs:
+    """Inference: one LSTM layer in one direction. Weights are constants."""
+    return {
+        "x": normal(0, steps, batch, depth),
+        **weights(w=(depth + units, 4 * units), b=(4 * units,)),
+    }
+
+
+def gru_training(steps: int, batch: int, depth: int, units: int) -> Inputs:
+    """A GRU with gates r, z, n, which resets after its product; the gradients for w and u."""
+    return {
+        "x": normal(0, steps, batch, depth),
+        **weights(w=(depth, 3 * units), u=(units, 3 * units)),
+    }
+
+
+def normed_lstm_training(steps: int, batch: int, depth: int, units: int) -> Inputs:
+    """An LSTM whose gates and cell are layer-normalised; the gradient of sum(h * h) for w."""
+    return {"x": normal(0, steps, batch, depth), **weights(w=(depth + units, 4 * units))}
+
+
+def attention_training(steps: int, batch: int, frames: int, units: int) -> Inputs:
+    """A tanh decoder with additive attention over `memory`; the gradients for memory, q and w."""
+    return {
+        "x": normal(0, steps, batch, units),
+        "memory": normal(1, batch, frames, units),
+        **weights(k=(units, units), q=(units, units), v=(units,), w=(3 * units, units)),
+    }
+
+
+def transformer(batch: int, steps: int, width: int) -> Inputs:
+    """Two pre-norm encoder layers with heads of 64 and a ReLU."""
+    shapes = {
+        "qkv": (width, 3 * width),
+        "mix": (width, width),
+        "up": (width, 4 * width),
+        "down": (4 * width, width),
+    }
+    return {
+        "x": normal(0, batch, steps, width),
+        **weights(**{f"{k}{n}": s for n in (0, 1) for k, s in shapes.items()}),
+    }
+
+
+def convolutions(batch: int, height: int, width: int, channels: int) -> Inputs:
+    """Three 3 x 3 convolutions with bias and ReLU, and two 2 x 2 pools between them."""
+    sizes = [1, channels, 2 * channels, 4 * channels]
+    return {
+        "x": normal(0, batch, height, width, 1),
+        **weights(
+            **{f"w{n}": (3, 3, *sizes[n : n + 2]) for n in range(3)},
+            **{f"b{n}": (sizes[n + 1],) for n in range(3)},
+        ),
+    }
+
+
+def embedding_bag(rows: int, width: int, bags: int, each: int) -> Inputs:
+    """The mean of each bag's rows, by `embedding_lookup_sparse`."""
+    return {
+        "table": normal(0, rows, width),
+        "ids": np.random.default_rng(1).integers(0, rows, (bags, each)),
+    }
+
+
+def graph_convolution(nodes: int, edges: int, width: int) -> Inputs:
+    """y = tanh(A @ (x @ w)) for a sparse A in row order; the gradient of sum(y * y) for w."""
+    flat = np.unique(np.random.default_rng(1).integers(0, nodes * nodes, edges))
+    return {
+        "indices": np.stack([flat // nodes, flat % nodes], 1),
+        "values": normal(1, len(flat), scale=0.3),
+        "x": normal(0, nodes, width),
+        **weights(w=(width, width)),
+    }
+
+
+def softmax_loss(rows: int, depth: int, classes: int) -> Inputs:
+    """A language model's output layer: the gradients of the summed cross entropy of x @ w."""
+    return {
+        "x": normal(0, rows, depth),
+        "labels": np.random.default_rng(1).integers(0, classes, rows),
+        **weights(w=(depth, classes)),
+    }
+
+
+def oscillators(steps: int, count: int) -> Inputs:
+    """Damped pendulums in small steps; the gradient of the final sum(p * p) for the stiffness k."""
+    return {
+        "p": normal(0, count),
+        "k": 1 + normal(1, count, scale=0.1),
+        "n": np.array(steps, np.int32),
+    }
+
+
 # Name: (the builder that a peer offers for it, its inputs).
 WORKLOADS: dict[str, tuple[str, Callable[[], Inputs]]] = {
     "gather_100": ("gather_loop", partial(recurrence, 100)),
@@ -115,6 +218,19 @@ WORKLOADS: dict[str, tuple[str, Callable[[], Inputs]]] = {
     "lookup": ("lookup", lookup),
     "matmul_1024": ("matmul", matmul),
     "scalar_loop": ("scalar_loop", scalar_loop),
+    "lstm_short": ("lstm", partial(lstm, 4, 1, 64, 128)),
+    "lstm_512": ("lstm", partial(lstm, 100, 1, 256, 512)),
+    "gru_training": ("gru_training", partial(gru_training, 50, 16, 96, 200)),
+    "normed_lstm_training": ("normed_lstm_training", partial(normed_lstm_training, 60, 8, 48, 96)),
+    "attention_training": ("attention_training", partial(attention_training, 30, 16, 40, 128)),
+    "oscillators": ("oscillators", partial(oscillators, 10_000, 8)),
+    "transformer": ("transformer", partial(transformer, 8, 128, 256)),
+    "transformer_training": ("transformer_training", partial(transformer, 8, 128, 256)),
+    "convolutions": ("convolutions", partial(convolutions, 16, 32, 128, 32)),
+    "convolutions_training": ("convolutions_training", partial(convolutions, 16, 32, 128, 32)),
+    "embedding_bag": ("embedding_bag", partial(embedding_bag, 200_000, 64, 4096, 20)),
+    "graph_convolution": ("graph_convolution", partial(graph_convolution, 50_000, 500_000, 64)),
+    "softmax_loss": ("softmax_loss", partial(softmax_loss, 1024, 128, 10_000)),
 }
 
 
@@ -125,6 +241,8 @@ def recurrence_flops(steps: int) -> int:
 def bilstm_flops(batch: int) -> int:
     return 2 * 2 * 400 * batch * (356 + 300 + 300) * 400
 
+
+TRANSFORMER_FLOPS = 2 * 2 * 8 * 128 * (12 * 256 * 256 + 2 * 128 * 256)
 
 # The multiplications and additions in the matmuls of the workloads that consist mostly of those.
 MATMUL_FLOPS = {
@@ -138,6 +256,11 @@ MATMUL_FLOPS = {
     "bilstm_batch_32": bilstm_flops(32),
     "ctc_training": 3 * 2 * 20 * 64 * (2 * 192 * 512 + 256 * 40),
     "matmul_1024": 2 * 1024**3,
+    "gru_training": 2 * 50 * 16 * (2 * 96 + 3 * 200) * 600,
+    "transformer": TRANSFORMER_FLOPS,
+    "transformer_training": 3 * TRANSFORMER_FLOPS,
+    "convolutions": 2 * 16 * 9 * (32 * 128 * 32 + 16 * 64 * 32 * 64 + 8 * 32 * 64 * 128),
+    "softmax_loss": 3 * 2 * 1024 * 128 * 10_000,
 }
 
 
@@ -147,7 +270,12 @@ def agrees(got: Any, want: Array) -> bool:
         return False
     if want.dtype.kind != "f":
         return bool((got == want).all())
-    return bool(np.abs(got - want).max() <= 1e-3 * np.abs(want).max())
+    # Rounding can tip one ReLU in millions, which moves a few elements of a gradient a little more.
+    error = np.abs(got - want)
+    return bool(
+        np.linalg.norm(error) <= 1e-3 * np.linalg.norm(want)
+        and error.max() <= 1e-2 * np.abs(want).max()
+    )
 
 
 def median_seconds(run: Run, budget: float) -> float:
