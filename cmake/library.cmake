@@ -20,8 +20,6 @@ set(RUNNEL_MATH_FLAGS -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_compile_options(runnel PRIVATE ${RUNNEL_MATH_FLAGS})
 # These let a static link with --gc-sections leave out what the program does not call.
 target_compile_options(runnel PRIVATE -ffunction-sections -fdata-sections)
-# These let a program that links with --gc-sections drop the ops that it does not use.
-target_compile_options(runnel PRIVATE -ffunction-sections -fdata-sections)
 if(RUNNEL_ARCH)
   target_compile_options(runnel PRIVATE -march=${RUNNEL_ARCH})
 endif()
