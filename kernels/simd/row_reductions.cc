@@ -10,6 +10,7 @@ namespace {
 // Up to this width, scalar code is faster than combining a register's lanes.
 constexpr int64_t kNarrow = 4;
 
+// NOLINTNEXTLINE(misc-redundant-expression): vectors have no isnan.
 constexpr auto kMaxOrNan = [](auto a, auto b) { return a != a ? a : kMax(a, b); };
 
 template <class T, class Combine>
