@@ -12,9 +12,9 @@ namespace runnel {
 namespace {
 
 // The rows of a value, in the order in which a loop meets them.
-class Rows {
+class Sequence {
  public:
-  Rows(const char* op_name, const Operand& elements, bool reverse)
+  Sequence(const char* op_name, const Operand& elements, bool reverse)
       : all_(dense_input(op_name, elements)), reverse_(reverse) {
     internal::blaming(op_name, Access::state(graph()).line,
                       [&] { all_.shape().require_rank_at_least(1, "the elements"); });
@@ -44,7 +44,7 @@ class Rows {
 
 Value fold(const char* op_name, const Accumulate& function, const Operand& elements,
            const Value& initial, bool reverse) {
-  const Rows rows(op_name, elements, reverse);
+  const Sequence rows(op_name, elements, reverse);
   const Value first = initial ? initial : rows.read(rows.graph().constant(0));
   return std::get<1>(
       while_loop([&](const Value& step, const Value&) { return step < rows.count(); },
@@ -58,7 +58,7 @@ Value fold(const char* op_name, const Accumulate& function, const Operand& eleme
 
 Value map_fn(const std::function<Value(Value)>& function, const Operand& elements,
              std::optional<DType> dtype) {
-  const Rows rows("map_fn", elements, false);
+  const Sequence rows("map_fn", elements, false);
   return rows.stack(std::get<1>(
       while_loop([&](const Value& step, const TensorArray&) { return step < rows.count(); },
                  [&](const Value& step, const TensorArray& results) {
@@ -77,7 +77,7 @@ Value foldr(const Accumulate& function, const Operand& elements, const Value& in
 }
 
 Value scan(const Accumulate& function, const Operand& elements, const ScanOptions& options) {
-  const Rows rows("scan", elements, options.reverse);
+  const Sequence rows("scan", elements, options.reverse);
   const Value zero = rows.graph().constant(0);
   const Value first = options.initial ? dense_input("scan", options.initial) : rows.read(zero);
   TensorArray start = rows.new_array(first.dtype(), first.shape());

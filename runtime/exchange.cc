@@ -102,7 +102,7 @@ void add_feed(const Feed& feed, Request& request, std::vector<Tensor>& fed) {
       fail("'", part.name(), "' is fed more than once.");
     }
     request.feeds.push_back({part, fed_type(part, tensors[i])});
-    // Plans count on a lone number holding no buffer.
+    // Plans count on a scalar holding no buffer.
     fed.push_back(tensors[i].size() == 1 && Access::is_borrowed(tensors[i]) ? tensors[i].clone()
                                                                             : tensors[i]);
   }

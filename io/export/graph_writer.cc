@@ -10,6 +10,7 @@
 #include "runnel/io/import/own_gradients.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/debug_ops.h"
 #include "runnel/ops/state/variable_ops.h"
 
 namespace runnel::internal {
@@ -99,7 +100,7 @@ Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
   }
   if (node.op == &kSumToShape) return write_sum_to_shape(body, inputs[0], inputs[1]);
   if (role_of(node) == Role::add_to_slice) return write_strided_slice_add(body, node, inputs);
-  if (op == "Print" && node.outputs.empty()) {
+  if (node.op == &print_op()) {
     inputs.insert(inputs.begin(), body.constant(0));  // TensorFlow's passes its first input on.
     return body.add(op, inputs);
   }
@@ -112,7 +113,7 @@ Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
     fail_with(absl::StatusCode::kUnimplemented, "The op ", op,
               " cannot be saved, as it is not one of TensorFlow's.");
   }
-  if (op == "Assert" && inputs.size() == 1) inputs.push_back(body.constant(""));
+  if (node.op == &assert_op() && inputs.size() == 1) inputs.push_back(body.constant(""));
   if (!inputs.empty() && inputs[0].type == proto::DT_VARIANT) return body.add("Identity", inputs);
   DataTypes results;
   for (const Type& type : node.outputs) results.push_back(to_proto(type.dtype));

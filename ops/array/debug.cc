@@ -6,6 +6,7 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/debug_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/registry.h"
@@ -85,6 +86,9 @@ void check_numerics_gradient(Backward& backward) {
 }
 
 }  // namespace
+
+const OpDef& internal::print_op() { return kPrint; }
+const OpDef& internal::assert_op() { return kAssert; }
 
 OpList internal::debug_ops() {
   static const OpDef* const ops[] = {&kAssert, &kCheckNumerics};

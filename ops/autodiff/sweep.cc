@@ -156,7 +156,7 @@ void Sweep::differentiate(Node& node) {
 void Sweep::differentiate_rows(Node& node, const Value& slices) {
   const bool is_aligned = rows_.is_aligned(node);
   std::vector<Value> ids(node.inputs.size());  // None for an input that is used whole.
-  Node& copy = Rows::copy(node, slices.indices(), [&](int i) {
+  Node& copy = RowBuilder::copy(node, slices.indices(), [&](int i) {
     ids[i] = slices.indices();
     if (!is_aligned && node.input(i).shape[0] == unknown) {
       // A single row is broadcast, and so stands for every id.

@@ -71,7 +71,7 @@ class Sweep {
   absl::flat_hash_map<Output, Terms> terms_;
   absl::flat_hash_set<Output> continued_;
   std::vector<Output> sliced_;
-  Rows rows_;
+  RowBuilder rows_;
 };
 
 /// A gradient of zero for a forward value, dense or an array.

@@ -16,7 +16,7 @@ constexpr int kLongestChain = 200;
 
 }  // namespace
 
-bool Rows::is_aligned(const Node& node, int depth) {
+bool RowBuilder::is_aligned(const Node& node, int depth) {
   const RowInputs found = row_inputs(node);
   if (!found || node.output_count() != 1) return false;
   if (role_of(node) == Role::broadcast && node.outputs[0].shape[0] == unknown) return false;
@@ -31,7 +31,7 @@ bool Rows::is_aligned(const Node& node, int depth) {
   });
 }
 
-Output Rows::source(Output value, int depth) {
+Output RowBuilder::source(Output value, int depth) {
   if (const auto found = sources_.find(value); found != sources_.end()) return found->second;
   const Node& node = *value.node;
   Output earliest = value;
@@ -41,7 +41,7 @@ Output Rows::source(Output value, int depth) {
   return sources_[value] = earliest;
 }
 
-Value Rows::of(Output value, const Value& ids, int depth) {
+Value RowBuilder::of(Output value, const Value& ids, int depth) {
   const Node& node = *value.node;
   const std::pair key(value, ids.output());
   const auto found = built_.find(key);
@@ -56,7 +56,7 @@ Value Rows::of(Output value, const Value& ids, int depth) {
   return Value(built_[key] = rows);
 }
 
-Node& Rows::copy(const Node& node, const Value& ids, const std::function<Value(int)>& rows) {
+Node& RowBuilder::copy(const Node& node, const Value& ids, const std::function<Value(int)>& rows) {
   std::vector<Output> inputs = node.inputs;
   const std::vector<int> positions = *row_inputs(node);
   for (const int i : positions) inputs[i] = rows(i).output();

@@ -17,11 +17,12 @@ namespace runnel::internal {
 inline bool works_by_rows(const Node& node) { return node.output_count() == 1 && row_inputs(node); }
 
 /// Builds chosen rows of values in the open block, each once.
-class Rows {
+class RowBuilder {
  public:
   /// `recomputes` says of a row-wise node whether to compute its rows from those of its inputs.
   /// Rows of any other value are gathered from it.
-  explicit Rows(std::function<bool(const Node&)> recomputes) : recomputes_(std::move(recomputes)) {}
+  explicit RowBuilder(std::function<bool(const Node&)> recomputes)
+      : recomputes_(std::move(recomputes)) {}
 
   /// Whether the node is row-wise, and each of its `row_inputs` surely has the result's rows.
   bool is_aligned(const Node& node) { return is_aligned(node, 0); }

@@ -38,7 +38,7 @@ bool counts_rows(const Node& node) {
 // Finds the row-wise nodes of whose results only some rows are needed.
 class Demands {
  public:
-  Demands(Graph& program, Rows& rows) {
+  Demands(Graph& program, RowBuilder& rows) {
     absl::flat_hash_map<Output, int> uses = count_uses(program);
     std::deque<Node>& nodes = Access::state(program).nodes;
     for (size_t id = nodes.size(); id-- > 0;) {
@@ -166,7 +166,7 @@ class Sinker {
 
   Graph& program_;
   Rewriter rewriter_;
-  Rows rows_;
+  RowBuilder rows_;
   absl::flat_hash_set<const Node*> sunk_;
   absl::flat_hash_map<std::pair<Output, const Block*>, std::pair<Value, Value>> distinct_;
 };
