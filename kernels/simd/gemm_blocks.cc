@@ -70,9 +70,10 @@ struct Strip {
 };
 
 /// Fills whole packets from `column` on. The loops over the tile must unroll, or its sums would
-/// live in memory.
+/// live in memory. UBSan's checks of each unrolled pointer would take a minute to compile.
 template <class T, bool kHasOffsets, int kRows, int kPackets>
-[[gnu::noinline]] void multiply_tile(const Strip<T>& strip, int64_t column) {
+__attribute__((noinline, no_sanitize("undefined"))) void multiply_tile(const Strip<T>& strip,
+                                                                       int64_t column) {
   Packet<T> sums[kRows][kPackets];
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kPackets; ++i) {
