@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/registry.h"
 #include "runnel/runnel.h"
 #include "tests/testing.h"
