@@ -27,7 +27,7 @@ View Assembler::add_storage(Storage storage, DType dtype, const Shape& shape) {
 
 View Assembler::lasting(DType dtype, const Shape& shape, bool is_partial) {
   View view = add_storage({}, dtype, shape);
-  view.is_partial = is_partial;
+  view.is_partial = lifetimes_.back().is_partial = is_partial;
   return view;
 }
 
@@ -61,7 +61,8 @@ Assembler::Use Assembler::resolved(Use use) const {
 int Assembler::home(const View& view) const { return resolved({view.storage}).storage; }
 
 bool Assembler::is_whole(const View& view) const {
-  return view.is_contiguous() && view.layout.offset == 0 && view.row_bytes == 0 &&
+  return view.is_contiguous() && view.layout.offset == 0 &&
+         view.is_partial == lifetimes_[view.storage].is_partial &&
          view.byte_size() == lifetimes_[view.storage].bytes;
 }
 
@@ -95,7 +96,7 @@ bool Assembler::can_overwrite(const View& old, const View& value) const {
     const bool writes = resolved(draft.uses.back()).storage == home(value);
     for (int k = 0; k < Instruction::kMostOperands; ++k) {
       const bool reads = resolved(draft.uses[k]).storage == home(old);
-      if (reads && (follows_write[i] || (writes && !draft.reads_in_step[k]))) return false;
+      if (reads && (follows_write[i] || (writes && !draft.is_aligned[k]))) return false;
     }
     if (!writes && !follows_write[i]) continue;
     const bool jumps = draft.instruction.is_jump();
@@ -118,7 +119,7 @@ void Assembler::add(Instruction instruction, std::span<const View> operands, con
   };
   for (size_t i = 0; i < operands.size(); ++i) {
     draft.uses[i] = use(operands[i]);
-    draft.reads_in_step[i] = only_computes && have_same_positions(operands[i], *result);
+    draft.is_aligned[i] = only_computes && have_same_positions(operands[i], *result);
   }
   if (result != nullptr) draft.uses.back() = use(*result);
   (is_setting_up_ ? setup_ : drafts_).push_back(draft);
@@ -158,19 +159,19 @@ void Assembler::lay_out_arena() {
   }
   std::stable_sort(order.begin(), order.end(),
                    [this](int a, int b) { return lifetimes_[a].first < lifetimes_[b].first; });
-  std::multimap<int64_t, int> tenants;  // The latest temporary of each place, by its size.
+  std::multimap<int64_t, int> places;  // The latest temporary of each place, by its size.
   for (const int i : order) {
     const Lifetime& lifetime = lifetimes_[i];
     const int64_t bytes = whole_lines(lifetime.bytes);
-    auto [tenant, end] = tenants.equal_range(lifetime.is_temporary ? bytes : -1);
-    while (tenant != end && lifetimes_[tenant->second].last >= lifetime.first) ++tenant;
-    if (tenant != end) {
-      schedule_->storages[i].offset = schedule_->storages[std::exchange(tenant->second, i)].offset;
+    auto [place, end] = places.equal_range(lifetime.is_temporary ? bytes : -1);
+    while (place != end && lifetimes_[place->second].last >= lifetime.first) ++place;
+    if (place != end) {
+      schedule_->storages[i].offset = schedule_->storages[std::exchange(place->second, i)].offset;
       continue;
     }
     schedule_->storages[i].offset = schedule_->arena_bytes;
     schedule_->arena_bytes += bytes;
-    if (lifetime.is_temporary) tenants.emplace(bytes, i);
+    if (lifetime.is_temporary) places.emplace(bytes, i);
   }
 }
 

@@ -77,13 +77,14 @@ class Assembler {
     Instruction instruction;
     std::array<Use, Instruction::kMostOperands + 1> uses;  // The last is the result.
     const Node* node;
-    std::array<bool, Instruction::kMostOperands>
-        reads_in_step;   // Each element just before the result's.
+    // Whether an operand's element is used only for the result's at the same position.
+    std::array<bool, Instruction::kMostOperands> is_aligned;
     bool only_computes;  // It can be left out if nothing reads its result.
   };
   struct Lifetime {
     int64_t bytes = 0;
     bool is_temporary = false;
+    bool is_partial = false;
     int first = -1;  // Positions in `drafts_`.
     int last = -1;
     Use moved_to = {};

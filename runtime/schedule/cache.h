@@ -63,7 +63,7 @@ class ScheduleCache {
     std::shared_ptr<const Compiled> compiled;
   };
   static constexpr size_t kMostEntries = 32;
-  // In look-ups.
+  // Each look-up earns one credit, and compiling spends this many.
   static constexpr int kCostOfCompiling = 256;
   static constexpr int kMostCredit = kMostEntries * kCostOfCompiling;
 

@@ -53,6 +53,7 @@ class ChainLowering : public Lowering {
   }
 
  private:
+  // A tile may overwrite only an input of which each tile reads just its own rows.
   void find_donors(const Step& chain, std::vector<ChainResult>& results,
                    std::span<const View> targets) {
     absl::flat_hash_set<int> taken;
@@ -65,23 +66,15 @@ class ChainLowering : public Lowering {
         const auto found = known_.find(slot);
         if (found == known_.end() || !found->second.is_outer || !found->second.view) continue;
         const View& old = *found->second.view;
-        if (old.dtype == target.dtype && old.shape == target.shape && !read_whole_.contains(slot) &&
-            code_.can_overwrite(old, target) && taken.insert(slot).second) {
+        if (old.dtype == target.dtype && old.shape == target.shape &&
+            !read_by_all_.contains(old.storage) && code_.can_overwrite(old, target) &&
+            taken.insert(slot).second) {
           result.donor = slot;
           break;
         }
       }
     }
   }
-
-  // A tile may overwrite only an input of which each tile reads just its own rows.
-  void after(const Step& step) override {
-    const Known& result = known_.at(step.first_output);
-    if (result.type.value.has_value() || tiling_.axes() == 0 || result.view->is_partial) return;
-    for (const auto& input : step.inputs) read_whole_.insert(input.slot);
-  }
-
-  absl::flat_hash_set<int> read_whole_;
 };
 
 }  // namespace

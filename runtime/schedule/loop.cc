@@ -40,7 +40,10 @@ constexpr int64_t kMostElementsForOneThread = 65536;
 constexpr int64_t kCachedWeightBytes = 1 << 20;
 constexpr int64_t kRowsOfGoodProduct = 16;
 constexpr int64_t kPartArenaBytes = 1 << 16;
-constexpr int64_t kFirstLogRows = 16;
+// For a loop whose number of steps is not known.
+constexpr int64_t kFirstLogRows = 3;
+// A loop this long repays its compiling in one run.
+constexpr int64_t kLongLoop = 32;
 
 int64_t cost_of_step(const LoopCode& code) {
   return code.elements + code.multiplications / kernels::kProductsInUnitCost;
@@ -196,7 +199,7 @@ class LoopRun {
   }
 
   void place_logs(Machine& machine, const LoopCode& code, int64_t step) {
-    if (step == capacity_) reserve(step + step / 2 + 1);
+    if (step == capacity_) reserve(step + step / 4 + 1);
     for (size_t i = 0; i < logs_.size(); ++i) {
       const LoopCode::Log& log = code.logs[i];
       if (log.previous >= 0) machine.place(log.previous, row_of(i, step));
@@ -245,14 +248,12 @@ class LoopRun {
   int64_t capacity_ = 0;
 };
 
-// One step more than this must write out of an array's range, or to one element twice.
-int64_t most_writes(const LoopPlan& loop, const LoopCode& code, const Tensor* slots,
-                    bool with_lists) {
+// How many steps the arrays of fixed size have room for. One more step gives their error.
+int64_t most_writes(const LoopPlan& loop, const LoopCode& code, const Tensor* slots) {
   int64_t most = std::numeric_limits<int64_t>::max() - 1;
   for (const LoopCode::Change& change : code.changes) {
     const Array& array = Array::of(slots[loop.variables[change.variable]]);
-    if (change.step->node->op == &kArrayPut && !array.rules().grows &&
-        (with_lists || !array.rules().overwrites)) {
+    if (change.step->node->op == &kArrayPut && !array.rules().grows) {
       most = std::min(most, array.size());
     }
   }
@@ -297,14 +298,15 @@ std::optional<int64_t> LoopRunner::run(const LoopPlan& loop, Tensor* slots, cons
                : nullptr;
   };
   // Only the order of a sum over the batch could tell a schedule from the executor.
-  const bool may_decline = !sums_products_ && counted.value_or(0) < 32;
+  const bool may_decline = !sums_products_ && counted.value_or(0) < kLongLoop;
   const std::shared_ptr<const Compiled> compiled = cache_.find(slots, may_decline, compile);
   if (compiled == nullptr) return std::nullopt;
   const bool splits =
       compiled->batch > 0 && *counted > kLeastSplitCost / cost_of_step(compiled->whole);
   const LoopCode& code = splits ? compiled->part : compiled->whole;
-  if (counted && (*counted > most_writes(loop, code, slots, true) ||
-                  !has_room_for_logs(code, *counted, device))) {
+  const int64_t most_steps = most_writes(loop, code, slots);
+  if (counted.value_or(0) > most_steps ||
+      !has_room_for_logs(code, counted.value_or(kFirstLogRows), device)) {
     return std::nullopt;
   }
 
@@ -317,7 +319,7 @@ std::optional<int64_t> LoopRunner::run(const LoopPlan& loop, Tensor* slots, cons
   const bool is_reversed =
       count_.counts_down() && std::none_of(code.changes.begin(), code.changes.end(), writes);
   LoopRun run(loop, code, slots, device, abandonment, is_reversed);
-  int64_t steps = counted.value_or(most_writes(loop, code, slots, false) + 1);
+  int64_t steps = counted.value_or(most_steps + 1);
   run.start(counted.value_or(kFirstLogRows));
   if (splits) {
     const int64_t batch = compiled->batch;

@@ -52,9 +52,7 @@ void LoopLowering::enter_variables() {
       value.updated_variable = i;
       updated_[i] = {slot};
     } else if (carrying == Carrying::by_instructions) {
-      const bool has_rows = tiling_.covers(type.shape);
-      value.view =
-          code_.lasting(type.dtype, has_rows ? tiling_.local(type.shape) : type.shape, has_rows);
+      value.view = new_value(type, /*is_lasting=*/true);
       result_.variables.push_back({i, type.shape, value.view->storage});
     } else {
       value.is_in_slot = value.is_from_kernel = true;
@@ -214,8 +212,9 @@ void LoopLowering::carry_in_slots() {
 
 bool LoopLowering::lower_step(const Step& step) {
   if (step.kernel && lower_sequence_op(step)) return true;
-  for (int i = 0; i < std::ssize(step.inputs); ++i) {
-    if (input(step, i).updated_variable >= 0) return false;
+  for (const auto& input : step.inputs) {
+    const auto found = known_.find(input.slot);
+    if (found != known_.end() && found->second.updated_variable >= 0) return false;
   }
   return step.branches.empty() ? Lowering::lower_step(step) : lower_cond(step);
 }
@@ -228,8 +227,9 @@ bool LoopLowering::lower_cond(const Step& step) {
     return false;
   }
   // A view that is made inside a branch would not hold after it.
-  for (int i = 0; i < std::ssize(step.inputs); ++i) {
-    if (is_plain(input(step, i).type)) view_of(step, i);
+  for (const auto& [slot, is_last_use] : step.inputs) {
+    const auto found = known_.find(slot);
+    if (found != known_.end() && is_plain(found->second.type)) view_of(slot, found->second);
   }
   const Step* const outer_cond =
       std::exchange(open_cond_, open_cond_ != nullptr ? open_cond_ : &step);
@@ -247,18 +247,18 @@ bool LoopLowering::lower_cond(const Step& step) {
       const Shape& shape = value.type.shape;
       agree = is_plain(value.type) && (side == 0 || shape == results[i].first.shape);
       if (!agree) break;
-      const bool has_rows = tiling_.covers(shape);
-      if (side == 0) {
-        results.emplace_back(
-            value.type.without_content(),
-            code_.temporary(value.type.dtype, has_rows ? tiling_.local(shape) : shape, has_rows));
-      }
-      const View view = has_rows ? partial(view_of(slot, value)) : view_of(slot, value);
+      if (side == 0)
+        results.emplace_back(value.type.without_content(),
+                             new_value(value.type, /*is_lasting=*/false));
+      const View view =
+          results[i].second.is_partial ? partial(view_of(slot, value)) : view_of(slot, value);
       const bool is_made_here = code_.is_written_after(view, jump);
       if (!is_made_here || !code_.redirect(view, results[i].second))
         code_.copy(view, results[i].second);
     }
-    code_.land(std::exchange(jump, side == 0 ? code_.jump() : 0));
+    const int past_branch = jump;
+    if (side == 0) jump = code_.jump();  // Over the other branch.
+    code_.land(past_branch);
   }
   if (!agree) {
     choices_.called_conds.push_back(open_cond_);

@@ -79,7 +79,9 @@ std::optional<std::vector<View>> Lowering::lower_views(const Operands& in) {
   const Known& value = input(in.step, std::min(source, node.input_count() - 1));
   const bool repeats = role == Role::broadcast || role == Role::fill || role == Role::tile;
   if (value.is_from_kernel && !value.view && !repeats) return std::nullopt;
-  const auto is_known = [&](int i) { return node.input(i).value.has_value(); };
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (i != source && !node.input(i).value.has_value()) return std::nullopt;
+  }
   const auto reshape = [&](const View& x) -> std::vector<View> {
     if (const std::optional<View> view = x.reshaped(in.shape())) return {*view};
     return {*code_.contiguous(x).reshaped(in.shape())};
@@ -109,7 +111,7 @@ std::optional<std::vector<View>> Lowering::lower_views(const Operands& in) {
     }
     case Role::transpose: {
       const Shape& shape = node.input(0).shape;
-      if (!is_known(1) || shape.rank() == 0) return std::nullopt;
+      if (shape.rank() == 0) return std::nullopt;
       const int last = shape.rank() - 1;
       const bool moves_rows = shape.axis_index(index_at(node.input(1).value, last)) == last;
       if (!moves_rows && shape.num_elements() > kMostMovedOneByOne) return std::nullopt;
@@ -123,9 +125,6 @@ std::optional<std::vector<View>> Lowering::lower_views(const Operands& in) {
       return std::vector{view};
     }
     case Role::slice: {
-      for (int i = 1; i < node.input_count(); ++i) {
-        if (!is_known(i)) return std::nullopt;
-      }
       View view = code_.contiguous(in.input(0));
       const int64_t offset = view.layout.offset;
       view.shape = in.shape();

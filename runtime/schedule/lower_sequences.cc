@@ -14,6 +14,7 @@
 #include "runnel/ops/fused/products.h"
 #include "runnel/ops/support/arguments.h"
 #include "runnel/runtime/schedule/loop_lowering.h"
+#include "runnel/runtime/schedule/step_count.h"
 
 namespace runnel::internal {
 namespace {
@@ -234,7 +235,10 @@ bool LoopLowering::lower_slice(const Step& step, int source) {
         Arguments(*node).vector(3, "strides")[axis] != 1)
       return false;
   }
-  if (adds && tiling_.axes() > 0 && !tiling_.covers(kept)) throw NoSchedule();
+  // Two updates might take their rows along different axes.
+  if (adds && tiling_.axes() > 0 &&
+      std::exchange(updated_[input(step, 0).updated_variable].is_written, true))
+    throw NoSchedule();
   View view = look_up(step, *node, std::move(lookup), result);
   view.layout = part;
   if (!adds) {
@@ -254,20 +258,11 @@ bool LoopLowering::lower_array_change(const Step& step) {
   Updated& updated = updated_[variable];
   const Known& index = input(step, 1);
   const bool clears = step.node->op == &kArrayClear;
-  if (declared(variable).array_depth != 1 || !is_plain(index.type) ||
-      index.type.shape.rank() != 0 || index.is_outer || index.type.value.has_value()) {
+  if (declared(variable).array_depth != 1 || index.type.shape.rank() != 0 || updated.is_written)
     return false;
-  }
-  // Changes that come later must give what they would have, in whatever order they then come.
-  const bool is_first = updated.latest == loop_.variables[variable];
-  const bool only_adds =
-      step.node->op == &kArrayAccumulate &&
-      std::all_of(result_.changes.begin(), result_.changes.end(),
-                  [&](const LoopCode::Change& other) {
-                    return other.variable != variable || other.step->node->op == &kArrayAccumulate;
-                  });
-  if (clears ? updated.is_written
-             : (updated.is_read || !(is_first || only_adds) || !is_plain(input(step, 2).type))) {
+  // A write can wait for the end of the loop if it is the only use of its element.
+  if (!clears && (updated.is_read || updated.cleared >= 0 || !is_plain(input(step, 2).type) ||
+                  !never_repeats(*loop_.node, step.node->inputs[1]))) {
     return false;
   }
   const View position = whole(view_of(step, 1));

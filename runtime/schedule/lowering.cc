@@ -92,14 +92,24 @@ View Lowering::view_of(int slot, Known& value) {
 
 View Lowering::whole(const View& view) {
   if (view.is_partial) throw NoSchedule();
+  if (tiling_.axes() > 0) read_by_all_.insert(view.storage);
   return view;
 }
 
 View Lowering::partial(const View& view) {
   if (view.is_partial) return view;
   if (!tiling_.covers(view.shape)) throw NoSchedule();
-  if (const std::optional<View> rows = tiling_.rows_of(view)) return *rows;
-  throw NoSchedule();
+  const std::optional<View> rows = tiling_.rows_of(view);
+  if (!rows) throw NoSchedule();
+  if (!view.is_contiguous()) read_by_all_.insert(view.storage);
+  return *rows;
+}
+
+View Lowering::new_value(const Type& type, bool is_lasting) {
+  const bool has_rows = tiling_.covers(type.shape);
+  const Shape shape = has_rows ? tiling_.local(type.shape) : type.shape;
+  return is_lasting ? code_.lasting(type.dtype, shape, has_rows)
+                    : code_.temporary(type.dtype, shape, has_rows);
 }
 
 void Lowering::store(const View& value, const View& target) {
@@ -123,7 +133,7 @@ Lowering::Operands Lowering::operands_of(const Step& step, const Node& node) {
 View Lowering::Operands::input(int i) const {
   const View view = lowering.view_of(step, i);
   const bool holds_rows = rows && std::find(rows->begin(), rows->end(), i) != rows->end();
-  return holds_rows ? lowering.partial(view) : whole(view);
+  return holds_rows ? lowering.partial(view) : lowering.whole(view);
 }
 
 Shape Lowering::Operands::shape(int output) const {

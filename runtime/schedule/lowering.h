@@ -78,8 +78,10 @@ class Lowering {
   View view_of(int slot, Known& value);
   View view_of(const Step& step, int i) { return view_of(step.inputs[i].slot, input(step, i)); }
   /// A view that must hold all rows, and one machine's rows of a view.
-  static View whole(const View& view);
+  View whole(const View& view);
   View partial(const View& view);
+  /// Arena for a value of this type, or for one machine's rows of it.
+  View new_value(const Type& type, bool is_lasting);
   /// Each machine writes its rows of `value` to `target`, which holds all. If the value has no
   /// rows, the first machine writes it.
   void store(const View& value, const View& target);
@@ -104,6 +106,7 @@ class Lowering {
   Assembler code_;
   const Tiling tiling_;
   absl::node_hash_map<int, Known> known_;  // By slot.
+  absl::flat_hash_set<int> read_by_all_;   // Storages of which each of several machines reads all.
   int64_t multiplications_ = 0;            // In one pass.
   int64_t largest_weight_bytes_ = 0;
 

@@ -6,6 +6,7 @@
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/elements.h"
 #include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/support/traits.h"
 
 namespace runnel::internal {
@@ -20,6 +21,34 @@ int64_t increment_of(const Node& loop, Output counter) {
   const int64_t amount = next.input(1).as_index().value_or(0);
   if (amount == std::numeric_limits<int64_t>::min()) return 0;
   return adds ? amount : -amount;
+}
+
+bool never_repeats(const Node& loop, Output index) {
+  const auto is_fixed = [&](Output value) {
+    return value.node->op == &kConst || value.node->timing == Timing::first_iteration ||
+           value.node->block->owner != &loop;
+  };
+  while (increment_of(loop, index) == 0) {
+    const Node& node = *index.node;
+    const Role role = role_of(node);
+    if (is_fixed(index)) return false;
+    if (node.op == &kArrayGet) {  // A gradient reads the forward loop's index from its history.
+      const Node& forward = *node.inputs[0].node;
+      if (forward.op != &kWhile || node.inputs[0].index <= variable_count(forward) ||
+          !never_repeats(forward, kWhile.sources(node.inputs[0])[0])) {
+        return false;
+      }
+      index = node.inputs[1];
+    } else if ((role == Role::add || role == Role::subtract) &&
+               (is_fixed(node.inputs[0]) || is_fixed(node.inputs[1]))) {
+      index = node.inputs[is_fixed(node.inputs[0]) ? 1 : 0];
+    } else if (role == Role::identity) {
+      index = node.inputs[0];
+    } else {
+      return false;
+    }
+  }
+  return true;
 }
 
 StepCount::StepCount(const Node& loop, absl::FunctionRef<int(Output)> slot_of) {

@@ -11,6 +11,9 @@ namespace runnel::internal {
 /// variable that is counted up or down, and otherwise 0.
 int64_t increment_of(const Node& loop, Output counter);
 
+/// Whether an index is known to have another value in each step of the loop.
+bool never_repeats(const Node& loop, Output index);
+
 /// Tells how many steps a loop will take, if its condition only compares counters with limits.
 class StepCount {
  public:
