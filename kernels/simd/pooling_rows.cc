@@ -26,14 +26,17 @@ struct Window {
 
   static Part at(const T* numbers, int64_t offset) { return read<T, kCount>(numbers + offset); }
 
+  // NOLINTNEXTLINE(misc-redundant-expression): std::isnan takes no vectors.
+  static auto is_nan(Part value) { return value != value; }
+
   // NaN is the largest number.
-  static auto is_maximum(Part value, Part best) { return value == best || value != value; }
+  static auto is_maximum(Part value, Part best) { return value == best || is_nan(value); }
 
   void find_maxima(const T* images, Part* best) const {
     for_parts(corner, [&](int i, int64_t offset) { best[i] = at(images, offset); });
     for_pixels([&](int i, int64_t offset) {
       const Part value = at(images, offset);
-      best[i] = value > best[i] || value != value ? value : best[i];
+      best[i] = value > best[i] || is_nan(value) ? value : best[i];
     });
   }
 
