@@ -1,6 +1,5 @@
 // Forced alignment: the Viterbi algorithm on a lattice of all the ways to spell a text.
 #include "absl/algorithm/container.h"
-#include "runnel/decode/decoder.h"
 #include "runnel/decode/frames.h"
 
 namespace runnel::decoding {
@@ -66,20 +65,19 @@ std::vector<int32_t> best_path(const Lattice& lattice, const Frames& frames) {
   std::vector<uint8_t> choices(frames.size() * count);
   std::vector<double> scores(count, kLogZero);
   std::vector<double> emissions;
+  const auto is_worse = [&](int32_t a, int32_t b) { return scores[a] < scores[b]; };
   scores[0] = 0;
   for (int64_t t = 0; t < frames.size(); ++t) {
     frames.read(t, 0, t, emissions);
     // Last first, so that the states before each one still hold the previous frame's scores.
     for (int64_t i = count - 1; i >= 0; --i) {
       const State& state = lattice.states[i];
-      const auto best = absl::c_max_element(
-          state.before, [&](int32_t a, int32_t b) { return scores[a] < scores[b]; });
+      const auto best = absl::c_max_element(state.before, is_worse);
       choices[t * count + i] = static_cast<uint8_t>(best - state.before.begin());
       scores[i] = scores[*best] + emissions[state.label];
     }
   }
-  int32_t at = *absl::c_max_element(lattice.ends,
-                                    [&](int32_t a, int32_t b) { return scores[a] < scores[b]; });
+  int32_t at = *absl::c_max_element(lattice.ends, is_worse);
   if (scores[at] == kLogZero) {
     fail("The text does not fit in ", frames.size(),
          " frames. Each label needs a frame, and so does a blank between equal ones.");

@@ -4,7 +4,6 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
-#include "runnel/core/error.h"
 #include "runnel/decode/frames.h"
 
 namespace runnel::decoding {
@@ -27,31 +26,25 @@ void check_entry(const LexiconEntry& entry, const Labels& labels) {
 
 }  // namespace
 
-LexiconScorer::LexiconScorer(Alphabet alphabet, const Lexicon* lexicon,
-                             std::optional<NgramModel> model, double weight,
-                             const LexiconOptions& options)
+LexiconScorer::LexiconScorer(Alphabet alphabet, const Lexicon* lexicon, NgramModel model,
+                             double weight, const LexiconOptions& options)
     : alphabet_(std::move(alphabet)),
       labels_(Labels::of(alphabet_)),
       model_(std::move(model)),
-      table_(model_ ? &NgramTable::of(*model_) : nullptr),
+      table_(NgramTable::of(model_)),
       weight_(weight),
-      word_bonus_(options.word_bonus),
-      unknown_penalty_(options.unknown_penalty) {
+      options_(options) {
   require_within("The model's weight", weight, 0, kMostScore);
-  require_within("word_bonus", word_bonus_, -kMostScore, kMostScore);
-  require_within("unknown_penalty", unknown_penalty_.value_or(0), 0, kMostScore);
-  trie_ = Trie(collect_words(lexicon, options.extra_words));
+  require_within("word_bonus", options.word_bonus, -kMostScore, kMostScore);
+  require_within("unknown_penalty", options.unknown_penalty.value_or(0), 0, kMostScore);
+  trie_ = Trie(collect_words(lexicon));
   if (words_.empty()) {
     fail("The alphabet can write no word of the ", lexicon ? "lexicon." : "language model.");
   }
   compute_look_ahead();
 }
 
-Trie::Keys LexiconScorer::collect_words(const Lexicon* lexicon,
-                                        const std::vector<std::string>& extra_words) {
-  const Lexicon none;
-  const Lexicon& entries = lexicon != nullptr ? *lexicon : none;
-  is_spelled_ = absl::c_any_of(entries, [](const auto& entry) { return !entry.spelling.empty(); });
+Trie::Keys LexiconScorer::collect_words(const Lexicon* lexicon) {
   std::array<bool, 256> is_written = {};
   for (const std::string& text : labels_.texts) {
     for (const unsigned char byte : text) is_written[byte] = true;
@@ -60,9 +53,8 @@ Trie::Keys LexiconScorer::collect_words(const Lexicon* lexicon,
   Trie::Keys keys;
   const auto add = [&](Word word, const std::vector<int>& spelling) {
     if (is_spelled_) {
-      const std::vector<int> key = spelling.empty() ? labels_.spell(word.text) : spelling;
-      if (key.empty()) return;
-      keys.add(key);
+      if (spelling.empty()) return;
+      keys.add(spelling);
     } else {
       const std::string key = labels_.in_own_case(word.text);
       if (!absl::c_all_of(key, [&](unsigned char byte) { return is_written[byte]; })) return;
@@ -70,36 +62,42 @@ Trie::Keys LexiconScorer::collect_words(const Lexicon* lexicon,
     }
     words_.push_back(word);
   };
-  own_texts_.reserve(entries.size() + extra_words.size());  // So that views of them stay valid.
-  const auto own = [&](const std::string& text) {
-    return Word{own_texts_.emplace_back(text), table_ ? table_->word_or_unknown(text) : 0};
-  };
 
-  for (const LexiconEntry& entry : entries) {
-    check_entry(entry, labels_);
-    add(own(entry.word), entry.spelling);
+  if (lexicon == nullptr) {
+    for (NgramTable::Id word = 1; word <= table_.word_count(); ++word) {
+      if (!table_.is_marker(word)) add({table_.text(word), word}, {});
+    }
+  } else {
+    is_spelled_ = absl::c_any_of(*lexicon, [](const auto& each) { return !each.spelling.empty(); });
+    own_texts_.reserve(lexicon->size());  // So that views of them stay valid.
+    absl::flat_hash_set<std::pair<std::string_view, std::vector<int>>> seen(lexicon->size());
+    for (const LexiconEntry& entry : *lexicon) {
+      check_entry(entry, labels_);
+      const std::vector<int> spelling =
+          is_spelled_ && entry.spelling.empty() ? labels_.spell(entry.word) : entry.spelling;
+      if (!seen.emplace(entry.word, spelling).second) continue;
+      add({own_texts_.emplace_back(entry.word), table_.word_or_unknown(entry.word)}, spelling);
+    }
   }
-  for (NgramTable::Id word = 1; lexicon == nullptr && word <= table_->word_count(); ++word) {
-    if (!table_->is_marker(word)) add({table_->text(word), word}, {});
-  }
-  if (extra_words.empty()) return keys;
+
+  if (options_.extra_words.empty()) return keys;
   absl::flat_hash_set<std::string> missing;
-  for (const std::string& word : extra_words) missing.insert(labels_.in_own_case(word));
+  for (const std::string& word : options_.extra_words) missing.insert(labels_.in_own_case(word));
   for (const Word& word : words_) missing.erase(labels_.in_own_case(word.text));
-  for (const std::string& word : extra_words) {
+  for (const std::string& word : options_.extra_words) {
     if (missing.erase(labels_.in_own_case(word)) == 0) continue;
     if (labels_.spell(word).empty()) fail("The alphabet cannot write ", in_quotes(word), ".");
-    add(own(word), {});
+    add({word, table_.word_or_unknown(word)}, labels_.spell(word));
   }
   return keys;
 }
 
 void LexiconScorer::compute_look_ahead() {
   const auto unigram = [&](NgramTable::Id word) {
-    return table_ ? static_cast<float>(weight_ * std::min(table_->unigram(word), 0.0)) : 0.0F;
+    return static_cast<float>(weight_ * std::min(table_.unigram(word), 0.0));
   };
-  unknown_ahead_ = static_cast<float>(
-      unknown_penalty_ ? unigram(table_ ? table_->unknown() : 0) - *unknown_penalty_ : kLogZero);
+  const double penalty = options_.unknown_penalty.value_or(-kLogZero);
+  unknown_ahead_ = static_cast<float>(unigram(table_.unknown()) - penalty);
   ahead_.assign(trie_.size(), unknown_ahead_);
   for (int32_t node = trie_.size() - 1; node > 0; --node) {
     if (const auto words = trie_.keys_at(node); words.size() > kMostHomophones) {
@@ -125,41 +123,39 @@ Scorer::Step LexiconScorer::add_label(State state, int label) const {
   } else if (from != kNone) {
     to = trie_.child(from, label);
   }
-  if (to == kNone && !unknown_penalty_) return {state, kLogZero};
+  if (to == kNone && !admits_unknown_words()) return {state, kLogZero};
   return {state_of(context_of(state), to), look_ahead(to) - look_ahead(from)};
 }
 
 Scorer::Step LexiconScorer::end_word(State state, std::string_view word) const {
   const std::span<const int32_t> known = words_at(state);
   const auto found = absl::c_find_if(known, [&](int32_t each) { return text(each) == word; });
-  double score = max_word_score(state);
-  if (known.empty()) {
-    if (!unknown_penalty_) return {state, kLogZero};
-    score -= *unknown_penalty_;
-  }
-  if (table_ == nullptr) return {0, score};
-  const auto [log_probability, context] =
-      table_->predict(context_of(state), found != known.end() ? words_[*found].in_model
-                                                              : table_->word_or_unknown(word));
+  if (known.empty() && !admits_unknown_words()) return {state, kLogZero};
+  const double score = max_word_score(state) - (known.empty() ? *options_.unknown_penalty : 0);
+  const auto id = found != known.end() ? words_[*found].in_model : table_.word_or_unknown(word);
+  const auto [log_probability, context] = table_.predict(context_of(state), id);
   return {state_of(context, 0), score + weight_ * log_probability};
 }
 
 double LexiconScorer::end_text(State state) const {
-  return table_ ? weight_ * table_->predict_end(context_of(state)) : 0;
+  return weight_ * table_.predict_end(context_of(state));
 }
 
 }  // namespace internal
 
 std::shared_ptr<const Scorer> lexicon_scorer(const Alphabet& alphabet, const Lexicon& lexicon,
                                              const LexiconOptions& options) {
-  return std::make_shared<internal::LexiconScorer>(alphabet, &lexicon, std::nullopt, 0, options);
+  internal::NgramTable no_words({0});
+  no_words.end_words();
+  const NgramModel model = std::move(no_words).finish();
+  return std::make_shared<internal::LexiconScorer>(alphabet, &lexicon, model, 0, options);
 }
 
 std::shared_ptr<const Scorer> ngram_scorer(const Alphabet& alphabet, const NgramModel& model,
                                            const NgramOptions& options) {
-  return std::make_shared<internal::LexiconScorer>(alphabet,
-                                                   options.lexicon ? &*options.lexicon : nullptr,
-                                                   model, options.weight, options.words);
+  const Lexicon* const lexicon = options.lexicon ? &*options.lexicon : nullptr;
+  return std::make_shared<internal::LexiconScorer>(alphabet, lexicon, model, options.weight,
+                                                   options.words);
 }
 
 }  // namespace runnel::decoding

@@ -1,9 +1,7 @@
 // Boosted phrases, found by the Aho-Corasick automaton of their bytes. A space stands before and
 // after each word, so that only whole words match.
 #include "absl/algorithm/container.h"
-#include "runnel/core/error.h"
 #include "runnel/decode/frames.h"
-#include "runnel/decode/scorer.h"
 #include "runnel/decode/trie.h"
 
 namespace runnel::decoding {

@@ -40,12 +40,13 @@ std::vector<WordSearch::WordEnd> WordSearch::unsettled_ends(const Trace& trace) 
   return ends;
 }
 
-/// The finished words that follow the settled ones.
-std::vector<Span> WordSearch::unsettled_words(const Trace& trace) const {
+/// The finished words that follow the settled ones, then the unfinished one as `last`, if given.
+std::vector<Span> WordSearch::unsettled_words(const Trace& trace, std::string_view last) const {
   std::vector<Span> words;
   for (const WordEnd& end : unsettled_ends(trace)) {
     words.push_back(end.word.span(word_at(end.prefix)));
   }
+  if (!last.empty()) words.push_back(trace.word.span(last));
   return words;
 }
 
@@ -61,11 +62,7 @@ Transcript WordSearch::transcript(const std::vector<Span>& unsettled, double sco
 
 Transcript WordSearch::best() const {
   const Member& member = best_member();
-  std::vector<Span> words = unsettled_words(member.trace());
-  if (facts_[member.prefix].length > 0) {
-    words.push_back(member.trace().word.span(unfinished_word(member.prefix)));
-  }
-  return transcript(words, score(member));
+  return transcript(unsettled_words(member.trace(), unfinished_word(member.prefix)), score(member));
 }
 
 /// The score of a member whose text ends at `prefix`, which is outside any word.
@@ -90,10 +87,8 @@ std::vector<Transcript> WordSearch::finish() {
     const Member& member = members_[source.member];
     const double score = final_score(member, source.prefix);
     if (!(score > kLogZero)) continue;
-    std::vector<Span> words = unsettled_words(member.trace());
-    if (source.prefix != member.prefix) {
-      words.push_back(member.trace().word.span(word_at(source.prefix)));
-    }
+    const std::string last = source.prefix != member.prefix ? word_at(source.prefix) : "";
+    std::vector<Span> words = unsettled_words(member.trace(), last);
     std::string key;
     for (const Span& word : words) key.append(word.text).append(has_spaces() ? " " : "");
     Text& text = texts[key];
@@ -106,16 +101,14 @@ std::vector<Transcript> WordSearch::finish() {
     const Member& member = best_member();
     int32_t prefix = member.prefix;
     while (facts_[prefix].length > 0) prefix = tree_[prefix].parent;
-    return {transcript(unsettled_words(member.trace()), final_score(member, prefix))};
+    return {transcript(unsettled_words(member.trace(), ""), final_score(member, prefix))};
   }
 
-  std::vector<const Text*> ranked;
-  ranked.reserve(texts.size());
-  for (const auto& [key, text] : texts) ranked.push_back(&text);
-  absl::c_stable_sort(ranked, [](const Text* a, const Text* b) { return a->score > b->score; });
-  std::vector<Transcript> results(std::min<size_t>(ranked.size(), options_.top_paths));
-  for (size_t i = 0; i < results.size(); ++i) {
-    results[i] = transcript(ranked[i]->words, ranked[i]->score);
+  std::multimap<double, const Text*, std::greater<>> ranked;
+  for (const auto& [key, text] : texts) ranked.emplace(text.score, &text);
+  std::vector<Transcript> results;
+  for (const auto& [score, text] : ranked) {
+    if (std::ssize(results) < options_.top_paths) results.push_back(transcript(text->words, score));
   }
   return results;
 }

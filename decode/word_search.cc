@@ -125,13 +125,7 @@ void WordSearch::try_word_ends(int32_t prefix) {
   };
   const auto words =
       lexicon_ ? lexicon_->words_at(state(prefix, lexicon_index_)) : std::span<const int32_t>();
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    const auto is_same = [&](int32_t other) {
-      return lexicon_->text(other) == lexicon_->text(*word);
-    };
-    if (std::any_of(words.begin(), word, is_same)) continue;  // The lexicon lists it twice.
-    try_word(classes_ + 1 + *word, lexicon_->text(*word));
-  }
+  for (const int32_t word : words) try_word(classes_ + 1 + word, lexicon_->text(word));
   if (words.empty() && (lexicon_ == nullptr || lexicon_->admits_unknown_words())) {
     try_word(classes_, options_.scorers.empty() ? "" : unfinished_word(prefix));
   }

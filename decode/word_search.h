@@ -114,7 +114,7 @@ class WordSearch {
   std::string unfinished_word(int32_t prefix) const;
   std::string word_at(int32_t word_end) const;
   std::vector<WordEnd> unsettled_ends(const Trace& trace) const;
-  std::vector<Span> unsettled_words(const Trace& trace) const;
+  std::vector<Span> unsettled_words(const Trace& trace, std::string_view last) const;
   Transcript transcript(const std::vector<Span>& unsettled, double score) const;
   double final_score(const Member& member, int32_t prefix) const;
   bool agrees(const Trace& trace, const WordEnd& end) const;

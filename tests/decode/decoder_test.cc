@@ -303,6 +303,16 @@ TEST(Decoder, ExtraWordsJoinTheLexicon) {
   EXPECT_EQ(decode(frames_of("a bab", "ab "), alphabet, {.scorers = {scorer}})[0][0].text, "a Bab");
 }
 
+TEST(Decoder, AWordCountsOnceHoweverOftenItIsListed) {
+  const Alphabet alphabet({"a", "b", " "}, 4);
+  const auto decoded = [&](const Lexicon& lexicon) {
+    return decode(frames_of("ab ab", "ab "), alphabet,
+                  exhaustive({lexicon_scorer(alphabet, lexicon)}));
+  };
+  EXPECT_EQ(decoded(Lexicon(2000, {"ab"})), decoded({{"ab"}}));
+  EXPECT_EQ(decoded({{"ab"}, {"ab", {0, 1}}}), decoded({{"ab"}}));
+}
+
 TEST(Decoder, ChunksMakeNoDifferenceAndSettledWordsStay) {
   const PlainModel plain({"a", "ab", "b", "bab"}, 3, 1);
   for (const Script& script : scripts()) {
