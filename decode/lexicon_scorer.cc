@@ -146,7 +146,8 @@ double LexiconScorer::end_text(State state) const {
 std::shared_ptr<const Scorer> lexicon_scorer(const Alphabet& alphabet, const Lexicon& lexicon,
                                              const LexiconOptions& options) {
   internal::NgramTable no_words({0});
-  no_words.end_words();
+  no_words.add_word("<unk>", 0, 0);
+  no_words.set_markers(0, 0, no_words.find_word("<unk>"));
   const NgramModel model = std::move(no_words).finish();
   return std::make_shared<internal::LexiconScorer>(alphabet, &lexicon, model, 0, options);
 }

@@ -14,9 +14,6 @@ namespace runnel::decoding {
 namespace internal {
 namespace {
 
-// ARPA files write a probability of zero as 10^-99, which is e^-228.
-constexpr float kLogOfNearlyZero = -200;
-
 uint64_t hash_of(std::string_view text) {
   return absl::HashOf(absl::string_view(text.data(), text.size()));
 }
@@ -77,20 +74,10 @@ bool NgramTable::add_word(std::string_view text, float log_probability, float ba
   return true;
 }
 
-void NgramTable::end_words() {
-  const auto either = [&](const char* lower, const char* upper) {
-    return find_word(lower) != 0 ? find_word(lower) : find_word(upper);
-  };
-  start_ = either("<s>", "<S>");
-  end_ = either("</s>", "</S>");
-  if (either("<unk>", "<UNK>") == 0) {
-    float rarest = 0;
-    for (const Ngram& word : ngrams_) {
-      if (word.log_probability > kLogOfNearlyZero) rarest = std::min(rarest, word.log_probability);
-    }
-    add_word("<unk>", rarest, 0);
-  }
-  unknown_ = either("<unk>", "<UNK>");
+void NgramTable::set_markers(Id start, Id end, Id unknown) {
+  start_ = start;
+  end_ = end;
+  unknown_ = unknown;
 }
 
 void NgramTable::prefetch(std::string_view text) const { words_.prefetch(hash_of(text)); }
@@ -98,24 +85,21 @@ void NgramTable::prefetch(std::string_view text) const { words_.prefetch(hash_of
 void NgramTable::prefetch(Id context, Id word) const { longer_.prefetch(hash_of(context, word)); }
 
 NgramTable::Id NgramTable::add_context(Id context, Id word) {
-  const Id found = find(context, word);
-  return found != 0 ? found : append({context, word, std::nanf(""), 0});
-}
-
-bool NgramTable::add_ngram(Id context, Id word, float log_probability, float back_off) {
-  if (find(context, word) != 0) return false;
-  append({context, word, log_probability, back_off});
-  return true;
-}
-
-NgramTable::Id NgramTable::append(const Ngram& ngram) {
+  if (const Id found = find(context, word); found != 0) return found;
   if (longer_.size() == longer_.capacity()) {
     if (longer_.size() > kMostNgrams) fail("There are more than ", kMostNgrams, " n-grams.");
     make_room_for_longer(next_capacity(longer_.size(), expected_longer_));
   }
-  longer_.add(hash_of(ngram.context, ngram.word));
-  ngrams_.push_back(ngram);
+  longer_.add(hash_of(context, word));
+  ngrams_.push_back({context, word, std::nanf(""), 0});
   return word_count() + longer_.size();
+}
+
+bool NgramTable::add_ngram(Id context, Id word, float log_probability, float back_off) {
+  const Id ngram = add_context(context, word);
+  if (!std::isnan(ngrams_[ngram].log_probability)) return false;
+  ngrams_[ngram] = {context, word, log_probability, back_off};
+  return true;
 }
 
 void NgramTable::make_room_for_longer(uint32_t capacity) {

@@ -55,7 +55,9 @@ class NgramTable {
   // functions return false for a repeat.
 
   bool add_word(std::string_view text, float log_probability, float back_off);
-  void end_words();
+  /// The words that stand for a sentence's start, its end and an unknown word. The first two may be
+  /// 0.
+  void set_markers(Id start, Id end, Id unknown);
   /// Finds this n-gram. If it is missing, it is added with no probability of its own.
   Id add_context(Id context, Id word);
   bool add_ngram(Id context, Id word, float log_probability, float back_off);
@@ -94,7 +96,6 @@ class NgramTable {
 
   /// Returns 0 if there is no such n-gram.
   Id find(Id context, Id word) const;
-  Id append(const Ngram& ngram);
   void make_room_for_longer(uint32_t capacity);
 
   int order_;

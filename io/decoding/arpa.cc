@@ -26,6 +26,8 @@ constexpr size_t kMostPending = 64;
 constexpr float kLargestLog = 1000;
 // IRSTLM's rounding can give a probability slightly over 1.
 constexpr float kHighestLogProbability = 0.1F;
+// A probability of zero is written as 10^-99, which is e^-228.
+constexpr double kLogOfNearlyZero = -200;
 
 constexpr char kIrstlm[] =
     "in one of IRSTLM's own formats, not ARPA. Convert it with compile-lm --text=yes.";
@@ -51,6 +53,21 @@ float parse_log(std::string_view text, const char* what, float highest) {
          in_quotes(text), ".");
   }
   return static_cast<float>(std::max<double>(number, -kLargestLog) * std::numbers::ln10);
+}
+
+/// Markers may be in upper case. A missing "<unk>" is added, and is as likely as the rarest word.
+void find_markers(NgramTable& table) {
+  const auto either = [&](const char* lower, const char* upper) {
+    return table.find_word(lower) != 0 ? table.find_word(lower) : table.find_word(upper);
+  };
+  if (either("<unk>", "<UNK>") == 0) {
+    double rarest = 0;
+    for (Id word = 1; word <= table.word_count(); ++word) {
+      if (table.unigram(word) > kLogOfNearlyZero) rarest = std::min(rarest, table.unigram(word));
+    }
+    table.add_word("<unk>", static_cast<float>(rarest), 0);
+  }
+  table.set_markers(either("<s>", "<S>"), either("</s>", "</S>"), either("<unk>", "<UNK>"));
 }
 
 class ArpaParser {
@@ -123,7 +140,7 @@ class ArpaParser {
            counts_[order_ - 1], ".");
     }
     add_pending();
-    if (order_ == 1) table_->end_words();
+    if (order_ == 1) find_markers(*table_);
     seen_ = 0;
     // An empty section may be left out.
     for (++order_; order_ <= counts_.size(); ++order_) {

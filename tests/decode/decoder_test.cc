@@ -89,7 +89,7 @@ struct PlainModel {
       const auto [log, back_off] = ngrams[{word}] = {weight(), weight() + 1};
       table.add_word(word, log, back_off);
     }
-    table.end_words();
+    table.set_markers(table.find_word("<s>"), table.find_word("</s>"), table.find_word("<unk>"));
     for (int n = 2; n <= order; ++n) {
       for (int i = 0; i < 15 * n * n / 4; ++i) {
         Words ngram;
