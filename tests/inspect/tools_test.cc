@@ -149,6 +149,8 @@ TEST(Dot, RefusesMistakes) {
   EXPECT_TRUE(throws([&] { to_dot(x, {.scope_depth = -1}); }, {"scope_depth"}));
 }
 
+constexpr Passes kOpByOp = {.scalar_loops = false, .fuse_elementwise = false};
+
 OpCost cost_of(const Profiler& profiler, const std::string& op) {
   for (const OpCost& cost : profiler.by_op()) {
     if (cost.op == op) return cost;
@@ -160,7 +162,7 @@ TEST(Profiler, CountsEveryCallAndByte) {
   Inputs inputs;
   const Value x = inputs.add(random_tensor(float32, {1000, 4}, 1));
   const Value y = recurrence(tanh(x), 1000) + recurrence(x, 500);
-  for (const Passes& passes : {Passes(), Passes::none()}) {
+  for (const Passes& passes : {kOpByOp, Passes::none()}) {
     Profiler profiler;
     Session session(inputs.graph, {.passes = passes, .profiler = &profiler});
     const Results results = session.run(y, inputs.feeds).value();
@@ -204,7 +206,7 @@ TEST(Profiler, ATraceDoesNotGrowWithALoop) {
     const Value x = inputs.add(random_tensor(float32, {steps, 4}, 1));
     const NameScope scope(inputs.graph, "a\"\\\n\xff");
     Profiler profiler({.traced_calls = 5});
-    Session session(inputs.graph, {.profiler = &profiler});
+    Session session(inputs.graph, {.passes = kOpByOp, .profiler = &profiler});
     EXPECT_TRUE(session.run(reduce_max(recurrence(x, steps)), inputs.feeds).ok());
     return profiler.chrome_trace();
   };
