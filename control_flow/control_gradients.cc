@@ -6,14 +6,64 @@
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
+#include "runnel/ops/array/basic_ops.h"
+#include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/slicing.h"
 #include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/autodiff/sweep.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/state/variable_ops.h"
 
 namespace runnel::internal {
 namespace {
+
+// The nodes of a loop that give the same in every iteration, such as the transpose of an outer
+// value. Their rules are linear and may cost as much as that whole value, so the steps only sum
+// their results' gradients, and the rules are applied to the sums, once.
+struct Deferred {
+  explicit Deferred(const Sweep& outer) : terms(outer.activity(), outer.settings()) {}
+
+  void choose(const Node& loop) {
+    Invariants invariants(loop);
+    absl::flat_hash_set<const Node*> linear;
+    const auto is_linear = [&](Output x) {
+      return x.node->block->owner != &loop || linear.contains(x.node) ||
+             !terms.activity().contains(x);
+    };
+    const auto can_be_summed = [](const Type& x) { return x.shape.has_rank() && !x.array_depth; };
+    for (Node* node : loop.blocks[1]->nodes) {
+      const bool passes_on = node->op == &kReadVariable || node->op == &kIdentity;
+      if (!invariants.contains(*node) || !node->blocks.empty() ||
+          (role_of(*node) == Role::other && !passes_on) ||
+          !std::all_of(node->inputs.begin(), node->inputs.end(), is_linear)) {
+        continue;
+      }
+      linear.insert(node);
+      if (!passes_on && std::all_of(node->outputs.begin(), node->outputs.end(), can_be_summed)) {
+        nodes.insert(node);
+        for (int i = 0; i < node->output_count(); ++i) values.push_back(node->output(i));
+      }
+    }
+  }
+
+  absl::flat_hash_set<const Node*> nodes;
+  std::vector<Output> values;
+  Sweep terms;
+};
+
+// The shape of a value from outside a loop, or of a deferred one. After no steps, the latter's
+// unknown sizes are 0.
+Value shape_outside(Output value, const Deferred& deferred, DType dtype = int32) {
+  Shape known = value.type().shape;
+  Value sizes = shape_of(Value(value), dtype);
+  if (!deferred.nodes.contains(value.node) || known.is_known()) return sizes;
+  for (int i = 0; i < known.rank(); ++i) known[i] = std::max<int64_t>(known[i], 0);
+  const Value history(history_of(*value.node->block, sizes.output()));
+  const Value all = array_concat(history, sizes.graph().constant(Shape{unknown}))[0];
+  return slice(concat({all, sizes.graph().constant(known, dtype)}, 0), {0}, {known.rank()});
+}
 
 // The gradient of a loop's body or of a branch, built in the block `mirror`.
 //
@@ -21,9 +71,12 @@ namespace {
 // brings in, so that a rule can update that in place. Its slices are collected as histories.
 class BlockGradient {
  public:
-  BlockGradient(Backward& owner, Block& forward, Block& mirror, const Sweep::OuterSum& outer_sum)
+  BlockGradient(Backward& owner, Block& forward, Block& mirror, Deferred& deferred,
+                const Sweep::OuterSum& outer_sum)
       : owner_(owner),
+        deferred_(deferred),
         forward_(forward),
+        saved_(forward.saved),
         mirror_(mirror),
         sweep_(owner.sweep().activity(), owner.sweep().settings(), [this, outer_sum](Output value) {
           return is_outer(value) ? outer_sum(value) : Value();
@@ -40,14 +93,13 @@ class BlockGradient {
 
   /// Sweeps the block, whose results' gradients have been added. `step` is the position of this run
   /// of it in its histories.
-  void run(const Value& step) {
+  void run(const Value& step, bool adds_histories = true) {
     step_ = step;
-    // A copy, as recalling a value adds to the list.
-    for (const auto& [value, output] : std::vector(forward_.saved)) {
-      const Value& grad = owner_.raw_grad(output);
-      if (grad) sweep_.add(value, element_gradient(grad, step, Value(value)));
+    for (const auto& [value, output] : saved_) {
+      if (!adds_histories || !owner_.raw_grad(output)) continue;
+      sweep_.add(value, element_gradient(owner_.raw_grad(output), step, Value(value)));
     }
-    sweep_.run(forward_);
+    sweep_.run(forward_, deferred_.nodes);
     if (invariants_) sweep_.run(*forward_.parent);
     for (const Output value : std::vector(sweep_.sliced())) {
       if (!is_outer(value)) continue;
@@ -66,18 +118,25 @@ class BlockGradient {
       return array_concat(Value(history_of(mirror_, part.output())), shape)[0];
     };
     for (const auto& [value, slices] : leaving_) {
-      const Value shape = shape_of(Value(value), slices.dense_shape().dtype());
+      const Value shape = shape_outside(value, deferred_, slices.dense_shape().dtype());
       const Value indices = joined(slices.indices(), owner_.graph().constant(Shape{unknown}));
       Value::Origin origin = slices.origin();
-      if (origin.left == nullptr || invariants_) origin.left = &owner_.node();
-      owner_.sweep().add(
+      const bool leaves = !deferred_.nodes.contains(value.node);
+      if (leaves && (origin.left == nullptr || invariants_)) origin.left = &owner_.node();
+      sweep_outside(value).add(
           value,
           indexed_slices(indices, joined(slices.values(), shape), shape).with_origin(origin));
     }
   }
 
+  Sweep& sweep_outside(Output value) {
+    return deferred_.nodes.contains(value.node) ? deferred_.terms : owner_.sweep();
+  }
+
  private:
-  bool is_outer(Output value) const { return value.node->block->owner != &owner_.node(); }
+  bool is_outer(Output value) const {
+    return value.node->block->owner != &owner_.node() || deferred_.nodes.contains(value.node);
+  }
 
   Output recall(Output value) {
     if (const auto found = recalled_.find(value); found != recalled_.end()) return found->second;
@@ -100,7 +159,9 @@ class BlockGradient {
   }
 
   Backward& owner_;
+  Deferred& deferred_;
   Block& forward_;
+  std::vector<Block::Saved> saved_;  // A copy, as recalling a value adds to the block's own list.
   Block& mirror_;
   Sweep sweep_;
   std::optional<Invariants> invariants_;  // For a loop.
@@ -116,9 +177,11 @@ Type gradient_type(Output forward) {
   return type;
 }
 
-}  // namespace
+using Terms = std::vector<std::pair<Output, Value>>;
 
-void while_gradient(Backward& backward) {
+// Builds the loop that goes back over the steps. Given the `sums` of deferred values, it builds
+// the one that applies their nodes' rules instead, which runs once if there was a step.
+void add_backward_loop(Backward& backward, Deferred& deferred, const Terms& sums = {}) {
   GraphState& state = Access::state(backward.graph());
   Node& forward = backward.node();
   const std::vector<Output>& parameters = forward.blocks[0]->parameters;
@@ -129,10 +192,12 @@ void while_gradient(Backward& backward) {
   // The backward loop's variables: the iterations left, the gradient of each forward variable that
   // changes, and then the sum of each outer value.
   LoopBuilder loop(state);
-  const Value left(loop.add_variable(forward.output(variable_count(forward)), {int32, {}}));
+  const Value steps(forward.output(variable_count(forward)));
+  const Value left(
+      loop.add_variable((sums.empty() ? steps : minimum(steps, 1)).output(), {int32, {}}));
   std::vector<int> carried;
   std::vector<Output> carried_grads;
-  for (int i = 0; i < variable_count(forward); ++i) {
+  for (int i = 0; i < variable_count(forward) && sums.empty(); ++i) {
     if (body.results[i] == parameters[i]) {
       backward.add(i, backward.raw_grad(i));
     } else if (outer.activity().contains(parameters[i])) {
@@ -145,10 +210,13 @@ void while_gradient(Backward& backward) {
     }
   }
   std::vector<Output> summed;
-  BlockGradient gradient(backward, body, *loop.body(), [&](Output value) {
+  BlockGradient gradient(backward, body, *loop.body(), deferred, [&](Output value) {
     const BlockScope before(state, outside);
     summed.push_back(value);
-    return Value(loop.add_variable(outer.take_sum(value).output(), gradient_type(value)));
+    const Value sum = deferred.nodes.contains(value.node)
+                          ? state.graph.zeros(shape_outside(value, deferred), value.type().dtype)
+                          : outer.take_sum(value);
+    return Value(loop.add_variable(sum.output(), gradient_type(value)));
   });
 
   Value goes_on;
@@ -163,7 +231,8 @@ void while_gradient(Backward& backward) {
     for (size_t k = 0; k < carried.size(); ++k) {
       sweep.add(body.results[carried[k]], Value(carried_grads[k]));
     }
-    gradient.run(step);
+    for (const auto& [value, sum] : sums) sweep.add(value, sum);
+    gradient.run(step, sums.empty());
     for (const int i : carried) {
       Value grad = sweep.total(parameters[i]);
       if (!grad) grad = zero_gradient(parameters[i]);
@@ -179,8 +248,24 @@ void while_gradient(Backward& backward) {
   Node& node = *loop.finish(goes_on.output(), next, "While");
   int output = 1;
   for (const int i : carried) backward.add(i, Value(node.output(output++)));
-  for (const Output value : summed) outer.add(value, Value(node.output(output++)));
+  for (const Output value : summed) {
+    gradient.sweep_outside(value).add(value, Value(node.output(output++)));
+  }
   gradient.pass_slices_out();
+}
+
+}  // namespace
+
+void while_gradient(Backward& backward) {
+  Deferred deferred(backward.sweep());
+  deferred.choose(backward.node());
+  add_backward_loop(backward, deferred);
+  Terms sums;
+  for (const Output value : deferred.values) {
+    if (const Value sum = deferred.terms.total(value)) sums.emplace_back(value, sum);
+  }
+  deferred.nodes.clear();
+  if (!sums.empty()) add_backward_loop(backward, deferred, sums);
 }
 
 void if_gradient(Backward& backward) {
@@ -198,9 +283,11 @@ void if_gradient(Backward& backward) {
     }
     return sums[value];
   };
+  Deferred none(backward.sweep());
   const std::array mirrors = {state.add_block(), state.add_block()};
-  std::array gradients = {BlockGradient(backward, *forward.blocks[0], *mirrors[0], outer_sum),
-                          BlockGradient(backward, *forward.blocks[1], *mirrors[1], outer_sum)};
+  std::array gradients = {
+      BlockGradient(backward, *forward.blocks[0], *mirrors[0], none, outer_sum),
+      BlockGradient(backward, *forward.blocks[1], *mirrors[1], none, outer_sum)};
   for (const int branch : {0, 1}) {
     const BlockScope inside(state, mirrors[branch]);
     const std::vector<Output>& results = forward.blocks[branch]->results;

@@ -230,6 +230,8 @@ void append_attr(Attrs& attrs, std::string_view name, const AttrValue& value,
     attrs.emplace_back(name, from_proto(value.tensor()));
   } else if (kind == "strings") {
     attrs.emplace_back(name, absl::StrJoin(list.s(), ","));
+  } else if (kind == "floats") {
+    attrs.emplace_back(name, Tensor(std::vector<float>(list.f().begin(), list.f().end())));
   } else if (kind == "ints" || kind.empty()) {
     attrs.emplace_back(name, std::vector<int64_t>(list.i().begin(), list.i().end()));
   } else if (kind == "types") {

@@ -58,7 +58,7 @@ std::string_view op_signature_table();
 const proto::AttrValue* find_attr(const proto::NodeDef& node, std::string_view name);
 
 /// Appends an attribute in the form that ops read, unless it has none. A list of dtypes becomes a
-/// list of integers, and a list of strings one string with commas.
+/// list of integers, a list of floats a tensor, and a list of strings one string with commas.
 void append_attr(Attrs& attrs, std::string_view name, const proto::AttrValue& value,
                  std::string_view kind = "");
 

@@ -20,6 +20,8 @@ Any | bool Tidx | output:bool | keep_dims:bool=false Tidx:type=int32
 ApplyAdagrad | &T &T T T | out:&T | update_slots:bool=true
 ApplyAdam | &T &T &T T T T T T T T | out:&T | use_nesterov:bool=false
 ApplyCenteredRMSProp | &T &T &T &T T T T T T | out:&T |
+ApplyFtrl | &T &T &T T T T T T | out:&T | multiply_linear_by_lr:bool=false
+ApplyFtrlV2 | &T &T &T T T T T T T | out:&T | multiply_linear_by_lr:bool=false
 ApplyGradientDescent | &T T T | out:&T |
 ApplyMomentum | &T &T T T T | out:&T | use_nesterov:bool=false
 ApplyRMSProp | &T &T &T T T T T T | out:&T |
@@ -50,6 +52,7 @@ Cast | SrcT | y:DstT | Truncate:bool=false
 Ceil | T | y:T |
 CheckNumerics | T | output:T | message:string
 ClipByValue | T T T | output:T |
+ComputeAccidentalHits | int64 int64 | indices:int32 ids:int64 weights:float32 | num_true:int
 Concat | int32 N*T | output:T |
 ConcatOffset | int32 N*shape_type | offset:N*shape_type | shape_type:type=int32
 ConcatV2 | N*T Tidx | output:T | Tidx:type=int32
@@ -81,6 +84,7 @@ Exit | T | output:T |
 Exp | T | y:T |
 ExpandDims | T Tdim | output:T | Tdim:type=int32
 Fill | index_type T | output:T | index_type:type=int32
+FixedUnigramCandidateSampler | int64 | sampled_candidates:int64 true_expected_count:float32 sampled_expected_count:float32 | num_true:int num_sampled:int unique:bool range_max:int seed:int=0 seed2:int=0 vocab_file:string= distortion:float=1 num_reserved_ids:int=0 num_shards:int=1 shard:int=0 unigrams:floats=
 Floor | T | y:T |
 FloorDiv | T T | z:T |
 FloorMod | T T | z:T |
@@ -110,6 +114,7 @@ ListDiff | T T | out:T idx:out_idx | out_idx:type=int32
 Log | T | y:T |
 Log1p | T | y:T |
 LogSoftmax | T | logsoftmax:T |
+LogUniformCandidateSampler | int64 | sampled_candidates:int64 true_expected_count:float32 sampled_expected_count:float32 | num_true:int num_sampled:int unique:bool range_max:int seed:int=0 seed2:int=0
 LogicalAnd | bool bool | z:bool |
 LogicalNot | bool | y:bool |
 LogicalOr | bool bool | z:bool |
@@ -138,6 +143,7 @@ OptionalNone | | optional:variant |
 Pack | N*T | output:T | axis:int=0
 Pad | T Tpaddings | output:T | Tpaddings:type=int32
 PadV2 | T Tpaddings T | output:T | Tpaddings:type=int32
+ParallelDynamicStitch | N*int32 N*T | merged:T |
 PartitionedCall | [Tin] | output:[Tout] | f:func
 Placeholder | | output:dtype | shape:shape=any
 PlaceholderV2 | | output:dtype | shape:shape
@@ -173,6 +179,8 @@ Reshape | T Tshape | output:T | Tshape:type=int32
 ResourceApplyAdagrad | resource resource T T | | update_slots:bool=true
 ResourceApplyAdam | resource resource resource T T T T T T T | | use_nesterov:bool=false
 ResourceApplyCenteredRMSProp | resource resource resource resource T T T T T | |
+ResourceApplyFtrl | resource resource resource T T T T T | | multiply_linear_by_lr:bool=false
+ResourceApplyFtrlV2 | resource resource resource T T T T T T | | multiply_linear_by_lr:bool=false
 ResourceApplyGradientDescent | resource T T | |
 ResourceApplyMomentum | resource resource T T T | | use_nesterov:bool=false
 ResourceApplyRMSProp | resource resource resource T T T T T | |
@@ -183,6 +191,8 @@ ResourceScatterSub | resource Tindices dtype | |
 ResourceScatterUpdate | resource Tindices dtype | |
 ResourceSparseApplyAdagrad | resource resource T T Tindices | | update_slots:bool=true
 ResourceSparseApplyCenteredRMSProp | resource resource resource resource T T T T T Tindices | |
+ResourceSparseApplyFtrl | resource resource resource T Tindices T T T T | | multiply_linear_by_lr:bool=false
+ResourceSparseApplyFtrlV2 | resource resource resource T Tindices T T T T T | | multiply_linear_by_lr:bool=false
 ResourceSparseApplyMomentum | resource resource T T Tindices T | | use_nesterov:bool=false
 ResourceSparseApplyRMSProp | resource resource resource T T T T T Tindices | |
 RestoreV2 | string string string | tensors:[dtypes] |
@@ -224,6 +234,8 @@ SparseAdd | int64 T int64 int64 T int64 Treal | sum_indices:int64 sum_values:T s
 SparseAddGrad | T int64 int64 int64 | a_val_grad:T b_val_grad:T |
 SparseApplyAdagrad | &T &T T T Tindices | out:&T | update_slots:bool=true
 SparseApplyCenteredRMSProp | &T &T &T &T T T T T T Tindices | out:&T |
+SparseApplyFtrl | &T &T &T T Tindices T T T T | out:&T | multiply_linear_by_lr:bool=false
+SparseApplyFtrlV2 | &T &T &T T Tindices T T T T T | out:&T | multiply_linear_by_lr:bool=false
 SparseApplyMomentum | &T &T T T Tindices T | out:&T | use_nesterov:bool=false
 SparseApplyRMSProp | &T &T &T T T T T T Tindices | out:&T |
 SparseConcat | N*int64 N*T N*int64 | output_indices:int64 output_values:T output_shape:int64 | concat_dim:int
@@ -295,6 +307,7 @@ TopK | T | values:T indices:int32 | k:int sorted:bool=true
 TopKV2 | T Tk | values:T indices:index_type | sorted:bool=true Tk:type=int32 index_type:type=int32
 Transpose | T Tperm | y:T | Tperm:type=int32
 TruncatedNormal | T | output:dtype | seed:int=0 seed2:int=0
+UniformCandidateSampler | int64 | sampled_candidates:int64 true_expected_count:float32 sampled_expected_count:float32 | num_true:int num_sampled:int unique:bool range_max:int seed:int=0 seed2:int=0
 Unique | T | y:T idx:out_idx | out_idx:type=int32
 Unpack | T | output:num*T | axis:int=0
 UnsortedSegmentMax | T Tindices Tnumsegments | output:T | Tnumsegments:type=int32

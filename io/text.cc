@@ -9,7 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "runnel/core/catching.h"
-#include "runnel/io/text_decoder.h"
+#include "runnel/io/gzip.h"
 #include "runnel/platform/printable.h"
 
 namespace runnel {
@@ -51,7 +51,7 @@ std::optional<std::string> composed(std::string_view text, int steps = 0) {
 absl::Status read_lines(const std::string& path,
                         absl::FunctionRef<void(std::string_view line)> on_line) {
   return internal::catching<absl::Status>([&] {
-    internal::for_each_line(path, internal::bytes_of_file(path), {}, on_line);
+    internal::for_each_line(path, internal::gunzipped(internal::bytes_of_file(path)), {}, on_line);
     return absl::OkStatus();
   });
 }

@@ -11,8 +11,8 @@
 namespace runnel {
 
 /// Calls `on_line` with each line of a file, as UTF-8 and without its LF, CRLF or CR. The encoding
-/// is detected as for a CSV file, and a line may have up to 8 MiB. An `Error` that `on_line` throws
-/// is returned, with the path and the line's number in front.
+/// is detected as for a CSV file, gzip is unpacked, and a line may have up to 8 MiB. An `Error`
+/// that `on_line` throws is returned, with the path and the line's number in front.
 absl::Status read_lines(const std::string& path,
                         absl::FunctionRef<void(std::string_view line)> on_line);
 

@@ -24,6 +24,7 @@ runnel_layer(runnel
   sparse/serialize_sparse.h
   sparse/sparse.h
   sparse/sparse_math.h
+  state/candidate_samplers.h
   state/random.h
   state/variables.h
   support/add_op.h

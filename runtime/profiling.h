@@ -1,4 +1,4 @@
-// How a session's kernels and schedules come to be measured. The profiler implements this.
+// How a session's kernels and schedules come to be measured and checked. inspect/ implements this.
 #pragma once
 
 #include <chrono>
@@ -45,5 +45,8 @@ class Measurement {
 
 /// `kernel`, measured as the work of `node` if a profiler is attached.
 Kernel profiled(Kernel kernel, const Node& node, Resources& resources);
+
+/// The program, with a node after each op that stops the run if that op has made a NaN.
+std::unique_ptr<Graph> with_nan_checks(Graph& program);
 
 }  // namespace runnel::internal

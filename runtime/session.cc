@@ -49,6 +49,7 @@ int threads_to_use(int asked) {
 Session::State::State(const Graph& graph, const SessionOptions& options)
     : graph_(graph),
       passes_(options.passes),
+      stops_at_nan_(options.stop_at_nan),
       fork_generation_(internal::fork_generation()),
       threads_(std::make_unique<internal::ThreadPool>(threads_to_use(options.threads))),
       resources_(Access::resources(
@@ -136,8 +137,9 @@ void Session::State::repeat(const Plan& plan, const std::function<bool()>& is_ca
 
 Plan Session::State::make_plan(const Request& request, const Device& device) {
   device.stop_if_interrupted();
-  return internal::compile(internal::optimize(internal::extract_program(graph_, request), passes_,
-                                              {device, &resources_}),
+  std::unique_ptr<Graph> program = internal::extract_program(graph_, request);
+  if (stops_at_nan_) program = internal::with_nan_checks(*program);
+  return internal::compile(internal::optimize(std::move(program), passes_, {device, &resources_}),
                            resources_, passes_);
 }
 

@@ -40,6 +40,9 @@ struct SessionOptions {
   Passes passes = {};
   /// If given, it measures every kernel that the session runs. It must outlive the session.
   Profiler* profiler = nullptr;
+  /// Ends a run with INVALID_ARGUMENT at the first op that makes a NaN from inputs that hold none,
+  /// before anything uses it. Each result is then read once more, and ops are not fused.
+  bool stop_at_nan = false;
 };
 
 /// Limits on one run. It stops within a few milliseconds, inside a loop or a queue's wait too,

@@ -50,6 +50,8 @@ class Session::State {
 
   const Graph& graph() const { return graph_; }
   Resources& resources() { return resources_; }
+  const Passes& passes() const { return passes_; }
+  internal::ThreadPool& threads() const { return *threads_; }
 
   /// The one `Threads` of this session, made from it at first. It is destroyed before all else, so
   /// the threads that it joins then may use the session until that moment.
@@ -100,6 +102,7 @@ class Session::State {
 
   const Graph& graph_;
   Passes passes_;
+  bool stops_at_nan_;
   std::atomic<int> users_ = 0;
   std::atomic<int> fork_generation_;
   std::mutex adoption_mutex_;

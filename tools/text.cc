@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runnel/core/tensor_format.h"
+#include "runnel/inspect/tensor_format.h"
 #include "runnel/io/text.h"
 #include "runnel/platform/printable.h"
 

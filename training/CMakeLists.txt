@@ -1,6 +1,9 @@
 runnel_layer(runnel
+  accumulator.h
   cells.h
   clipping.h
+  decay.h
+  embeddings.h
   initializers.h
   optimizers.h
   rnn.h

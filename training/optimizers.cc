@@ -1,5 +1,7 @@
 #include "runnel/training/optimizers.h"
 
+#include <algorithm>
+
 #include "runnel/core/graph_state.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/gather.h"
@@ -8,6 +10,7 @@
 #include "runnel/ops/sparse/indexed_slices.h"
 #include "runnel/ops/state/updates.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/training/clipping.h"
 
 namespace runnel {
 namespace {
@@ -29,12 +32,40 @@ Value with_rows_summed(const Value& gradient) {
   return gradient.is_slices() ? deduplicate(gradient) : gradient;
 }
 
+void clip(std::vector<GradientAndVariable>& pairs, const MinimizeOptions& options) {
+  bool clips = false;
+  for (const auto& limit : {options.clip_value, options.clip_norm, options.global_clip_norm}) {
+    if (limit && !(*limit > 0)) {
+      refuse(pairs[0].variable.graph(), "minimize",
+             to_string("A limit for clipping must be positive, but is ", *limit, "."));
+    }
+    clips |= limit.has_value();
+  }
+  const auto has_gradient = [](const GradientAndVariable& pair) {
+    return pair.gradient.has_value();
+  };
+  if (!clips || std::none_of(pairs.begin(), pairs.end(), has_gradient)) return;
+  const auto limited = [&](Value x) {
+    if (options.clip_value) x = clip_by_value(x, -*options.clip_value, *options.clip_value);
+    return options.clip_norm ? clip_by_norm(x, *options.clip_norm) : x;
+  };
+  Values gradients;
+  for (const GradientAndVariable& pair : pairs) {
+    gradients.push_back(pair.gradient ? map_slices(limited, pair.gradient) : Value());
+  }
+  if (options.global_clip_norm) {
+    gradients = clip_by_global_norm(gradients, *options.global_clip_norm).values;
+  }
+  for (size_t i = 0; i < pairs.size(); ++i) pairs[i].gradient = gradients[i];
+}
+
 }  // namespace
 
 Value Optimizer::minimize(const Value& loss, const MinimizeOptions& options, SourceLine line) {
-  return apply_gradients(
-      compute_gradients(loss, options.variables, {.keep_sparse = options.keep_sparse}, line),
-      options.global_step, line);
+  std::vector<GradientAndVariable> pairs =
+      compute_gradients(loss, options.variables, {.keep_sparse = options.keep_sparse}, line);
+  clip(pairs, options);
+  return apply_gradients(pairs, options.global_step, line);
 }
 
 std::vector<GradientAndVariable> Optimizer::compute_gradients(
@@ -143,6 +174,10 @@ Value AdamOptimizer::update(const Variable& variable, const Value& gradient, con
   const Value power1 = cast(beta1_power_, dtype), power2 = cast(beta2_power_, dtype);
   const Variable m = add_slot(variable, "m"), v = add_slot(variable, "v");
   if (!lazy_ || !gradient.is_slices()) {
+    std::optional<ControlDependencies> decayed;
+    if (weight_decay_ != 0) {
+      decayed.emplace(graph, std::vector{assign_sub(variable, variable * (rate * weight_decay_))});
+    }
     return add_update(UpdateRule::adam, {variable, m, v},
                       {power1, power2, rate, beta1, beta2, epsilon}, densify(gradient));
   }
@@ -153,13 +188,28 @@ Value AdamOptimizer::update(const Variable& variable, const Value& gradient, con
   const Value mean = gather(m, rows) * beta1 + grad * (1 - beta1);
   const Value squares = gather(v, rows) * beta2 + square(grad) * (1 - beta2);
   const Value step = rate * sqrt(1 - power2) / (1 - power1);
+  Value change = mean * step / (sqrt(squares) + epsilon);
+  if (weight_decay_ != 0) change = change + gather(variable, rows) * (rate * weight_decay_);
   return group(graph, {scatter_update(m, rows, mean), scatter_update(v, rows, squares),
-                       scatter_sub(variable, rows, mean * step / (sqrt(squares) + epsilon))});
+                       scatter_sub(variable, rows, change)});
 }
 
 std::vector<Value> AdamOptimizer::finish() {
   return {assign(beta1_power_, beta1_power_ * options_.beta1),
           assign(beta2_power_, beta2_power_ * options_.beta2)};
+}
+
+Value FtrlOptimizer::update(const Variable& variable, const Value& gradient, const Value& rate) {
+  const auto [power, initial, l1, l2, shrinkage] = options_;
+  if (!(power <= 0 && initial >= 0 && l1 >= 0 && l2 >= 0 && shrinkage >= 0)) {
+    refuse(variable.graph(), "Ftrl",
+           "learning_rate_power must not be positive, and no other option may be negative.");
+  }
+  const std::vector<Value> targets = {variable, add_slot(variable, "accum", initial),
+                                      add_slot(variable, "linear")};
+  const Value summed = with_rows_summed(gradient);
+  if (shrinkage == 0) return add_update(UpdateRule::ftrl, targets, {rate, l1, l2, power}, summed);
+  return add_update(UpdateRule::shrinking_ftrl, targets, {rate, l1, l2, shrinkage, power}, summed);
 }
 
 }  // namespace runnel

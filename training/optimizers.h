@@ -1,8 +1,9 @@
 // TensorFlow 1's optimizers. A gradient that is IndexedSlices has its repeated rows summed, and
-// then changes only those rows, in place. `AdamOptimizer` alone moves every row.
+// then changes only those rows, in place. Only Adam and AdamW move every row.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,11 @@ struct MinimizeOptions {
   std::vector<Variable> variables = {};
   /// As in `GradientOptions`.
   bool keep_sparse = false;
+  /// Limits on the gradients, applied in this order: to each element's size, to each gradient's
+  /// norm, and to the norm of them all. Slices have their repeated rows summed, and stay slices.
+  std::optional<double> clip_value = {};
+  std::optional<double> clip_norm = {};
+  std::optional<double> global_clip_norm = {};
 };
 
 /// Builds the updates that train variables of one graph. It adds variables of its own, so call
@@ -148,12 +154,15 @@ class AdamOptimizer : public Optimizer {
 
  private:
   friend class LazyAdamOptimizer;
+  friend class AdamWOptimizer;
+  friend class LazyAdamWOptimizer;
 
   Value update(const Variable& variable, const Value& gradient, const Value& rate) override;
   std::vector<Value> finish() override;
 
   AdamOptions options_;
   bool lazy_ = false;
+  double weight_decay_ = 0;
   Variable beta1_power_, beta2_power_;
 };
 
@@ -164,6 +173,49 @@ class LazyAdamOptimizer : public AdamOptimizer {
       : AdamOptimizer(learning_rate, options) {
     lazy_ = true;
   }
+};
+
+/// Adam that first takes `weight_decay * learning_rate` of each weight away, as Keras's AdamW does.
+class AdamWOptimizer : public AdamOptimizer {
+ public:
+  explicit AdamWOptimizer(const Operand& learning_rate = 0.001, double weight_decay = 0.004,
+                          AdamOptions options = {})
+      : AdamOptimizer(learning_rate, options) {
+    weight_decay_ = weight_decay;
+  }
+};
+
+/// AdamW that neither moves nor decays the rows that IndexedSlices leave out.
+class LazyAdamWOptimizer : public AdamWOptimizer {
+ public:
+  explicit LazyAdamWOptimizer(const Operand& learning_rate = 0.001, double weight_decay = 0.004,
+                              AdamOptions options = {})
+      : AdamWOptimizer(learning_rate, weight_decay, options) {
+    lazy_ = true;
+  }
+};
+
+struct FtrlOptions {
+  /// Must not be positive; 0 gives a fixed rate. The others must not be negative.
+  double learning_rate_power = -0.5;
+  double initial_accumulator_value = 0.1;
+  double l1_regularization_strength = 0;
+  double l2_regularization_strength = 0;
+  double l2_shrinkage_regularization_strength = 0;
+};
+
+/// Follow the regularised leader, whose L1 term sets weights to exactly 0. Its slots are "accum"
+/// and "linear". It computes a weight from those, so a dense zero gradient does not leave one
+/// alone.
+class FtrlOptimizer : public Optimizer {
+ public:
+  explicit FtrlOptimizer(const Operand& learning_rate, FtrlOptions options = {})
+      : Optimizer("Ftrl", learning_rate), options_(options) {}
+
+ private:
+  Value update(const Variable& variable, const Value& gradient, const Value& rate) override;
+
+  FtrlOptions options_;
 };
 
 }  // namespace runnel

@@ -10,8 +10,8 @@
 #include "runnel/decode/ngram_table.h"
 #include "runnel/io/decoding.h"
 #include "runnel/io/decoding/fields.h"
-#include "runnel/io/decoding/gzip.h"
 #include "runnel/io/files.h"
+#include "runnel/io/gzip.h"
 
 namespace runnel::decoding {
 namespace internal {

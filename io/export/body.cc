@@ -52,7 +52,12 @@ void set_attr(proto::AttrValue& value, const Attr::Content& content, std::string
   if (const auto* real = std::get_if<double>(&content)) value.set_f(static_cast<float>(*real));
   if (const auto* dtype = std::get_if<DType>(&content)) value.set_type(to_proto(*dtype));
   if (const auto* shape = std::get_if<Shape>(&content)) *value.mutable_shape() = to_proto(*shape);
-  if (const auto* data = std::get_if<Tensor>(&content)) *value.mutable_tensor() = to_proto(*data);
+  if (const auto* data = std::get_if<Tensor>(&content); data != nullptr && kind == "floats") {
+    const std::span<const float> numbers = data->values<float>();
+    value.mutable_list()->mutable_f()->Add(numbers.begin(), numbers.end());
+  } else if (data != nullptr) {
+    *value.mutable_tensor() = to_proto(*data);
+  }
   if (const auto* list = std::get_if<std::vector<int64_t>>(&content)) {
     value.mutable_list()->mutable_i()->Add(list->begin(), list->end());
   }

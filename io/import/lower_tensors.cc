@@ -99,7 +99,18 @@ Items lower_optional(const SourceNode& node) {
   return {node.emitter.pass_on(node.item(0))};
 }
 
+Items lower_accidental_hits(const SourceNode& node) {
+  const int64_t num_true = node.attr("num_true").i();
+  if (num_true < 0) fail("num_true must not be negative, but is ", num_true, ".");
+  const Value labels = ensure_shape(node.input(0), {unknown, num_true});
+  const Value sampled = ensure_shape(node.input(1), {unknown});
+  const std::vector<Value> hits = unstack(where(equal(expand_dims(labels, -1), sampled)), 1);
+  return {cast(hits[0], int32), hits[2],
+          fill(shape(hits[0]), std::numeric_limits<float>::lowest())};
+}
+
 constexpr Lowering kLowerings[] = {
+    {"ComputeAccidentalHits", lower_accidental_hits},
     {"Concat", lower_concat},
     {"ConcatOffset", lower_concat_offset},
     {"Const", lower_const},
@@ -113,6 +124,7 @@ constexpr Lowering kLowerings[] = {
     {"OptionalFromValue", lower_optional},
     {"OptionalGetValue", lower_optional},
     {"OptionalNone", [](const SourceNode&) { return Items(1); }},
+    {"ParallelDynamicStitch", [](const SourceNode& n) { return n.add_as("DynamicStitch"); }},
     {"Placeholder", lower_placeholder},
     {"PlaceholderV2", lower_placeholder},
     {"PreventGradient", lower_to_identity},

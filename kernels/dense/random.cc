@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "runnel/core/dispatch.h"
+#include "runnel/core/elements.h"
 #include "runnel/kernels/levels.h"
 
 namespace runnel::kernels {
@@ -66,6 +67,26 @@ Tensor random_floats(const Device& device, uint64_t key, Distribution distributi
                                         out + std::min((i + 1) * kBlock, size));
                           }
                         });
+  });
+  return result;
+}
+
+Tensor uniform_rows(const Device& device, uint64_t key, DType dtype, const Shape& shape,
+                    const Tensor& ids) {
+  Tensor result = device.allocate(dtype, ids.shape() + shape.slice(1));
+  const int64_t width = shape.slice(1).num_elements();
+  dispatch_float(dtype, [&]<class T>() {
+    T* out = result.mutable_data<T>();
+    device.parallel_for(ids.size(), width, [&](int64_t first, int64_t last) {
+      for (int64_t row = first; row < last; ++row) {
+        const uint64_t start = static_cast<uint64_t>(index_at(ids, row)) * width;
+        vectorised([=] {
+          for (int64_t i = 0; i < width; ++i) {
+            out[row * width + i] = to_unit_interval<T>(derive_key(key, start + i));
+          }
+        });
+      }
+    });
   });
   return result;
 }

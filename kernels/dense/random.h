@@ -22,6 +22,10 @@ enum class Distribution {
 Tensor random_floats(const Device& device, uint64_t key, Distribution distribution, DType dtype,
                      const Shape& shape);
 
+/// The rows `ids` of the uniform `random_floats` of this key and shape.
+Tensor uniform_rows(const Device& device, uint64_t key, DType dtype, const Shape& shape,
+                    const Tensor& ids);
+
 /// Uniform in [low, high), with no bias. The bounds must fit the dtype.
 Tensor random_integers(const Device& device, uint64_t key, DType dtype, const Shape& shape,
                        int64_t low, int64_t high);

@@ -40,6 +40,10 @@ class Updater {
         return rms_prop<true>(at(0), at(1), at(2), at(3), grad, count);
       case UpdateRule::adam:
         return adam(at(0), at(1), at(2), grad, count);
+      case UpdateRule::ftrl:
+        return ftrl(at(0), at(1), at(2), grad, count, 0, settings_[3]);
+      case UpdateRule::shrinking_ftrl:
+        return ftrl(at(0), at(1), at(2), grad, count, settings_[3], settings_[4]);
     }
   }
 
@@ -103,6 +107,25 @@ class Updater {
       const T direction = nesterov ? grad[i] * (1 - beta1) + mean[i] * beta1 : mean[i];
       x[i] -= direction * step / (std::sqrt(square[i]) + epsilon);
     }
+  }
+
+  void ftrl(T* __restrict x, T* __restrict squares, T* __restrict linear, const T* grad,
+            int64_t count, T shrinkage, T power) const {
+    const T scale = update_.multiply_linear_by_lr ? settings_[0] : 1;
+    const T rate = update_.multiply_linear_by_lr ? 1 : settings_[0];
+    const T l1 = settings_[1] * scale, l2 = settings_[2] * scale;
+    const auto update_all = [&](auto root) {
+      for (int64_t i = 0; i < count; ++i) {
+        const T before = root(squares[i]);
+        squares[i] += grad[i] * grad[i];
+        const T after = root(squares[i]);
+        linear[i] += (grad[i] + 2 * shrinkage * x[i]) * scale - (after - before) / rate * x[i];
+        const T excess = std::copysign(l1, linear[i]) - linear[i];
+        x[i] = std::abs(linear[i]) <= l1 ? 0 : excess / (after / rate + 2 * l2);
+      }
+    };
+    if (power == T{-0.5}) return update_all([](T sum) { return std::sqrt(sum); });
+    update_all([power](T sum) { return std::pow(sum, -power); });
   }
 
   const Update& update_;

@@ -13,14 +13,17 @@ enum class UpdateRule {
   rms_prop,           // Mean square, velocity; rate, decay, momentum, epsilon.
   centered_rms_prop,  // Mean, then the same.
   adam,               // Mean, mean square; beta1^t, beta2^t, rate, beta1, beta2, epsilon.
+  ftrl,               // Sum of squares, linear term; rate, l1, l2, power.
+  shrinking_ftrl,     // The same slots; rate, l1, l2, l2 shrinkage, power.
 };
 
 struct Update {
   static constexpr int kMostTargets = 4;
 
   UpdateRule rule;
-  bool use_nesterov = false;  // For momentum and Adam.
-  bool update_slots = true;   // For Adagrad.
+  bool use_nesterov = false;           // For momentum and Adam.
+  bool update_slots = true;            // For Adagrad.
+  bool multiply_linear_by_lr = false;  // For FTRL.
   /// The variable, then its slots, then nulls. They have one shape and one float type, and nothing
   /// else sees their elements.
   std::array<Tensor*, kMostTargets> targets = {};

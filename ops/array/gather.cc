@@ -6,6 +6,7 @@
 #include "runnel/kernels/dense/gather.h"
 #include "runnel/kernels/dense/strided.h"
 #include "runnel/kernels/pacer.h"
+#include "runnel/ops/array/gather_ops.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
@@ -45,6 +46,25 @@ void add_row_gradient(Backward& b, Value indices, Value values, DType shape_dtyp
   b.add(0, indexed_slices(indices, values, dense_shape).with_origin({.gather = &b.node()}));
 }
 
+// What `gather_nd` would need to read the same elements, or None if its rank would be too high.
+Value positions_read(Backward& b, int axis, int batch_dims, const Value& result) {
+  const int index_rank = b.input(1).shape().rank();
+  if (batch_dims < 0) batch_dims += index_rank;
+  const int rank = axis + index_rank - batch_dims;
+  if (rank >= Shape::kMaxRank) return {};
+  const Value sizes = subscript(shape(result, int64), {Range{0, rank}});
+  std::vector<Value> positions;
+  for (int a = 0; a < axis; ++a) {
+    Shape along = Shape::of_rank(rank);
+    for (int other = 0; other < rank; ++other) along[other] = other == a ? unknown : 1;
+    positions.push_back(broadcast_to(reshape(range(subscript(sizes, {a})), along), sizes));
+  }
+  Value indices = cast(b.input(1), int64);
+  for (int a = batch_dims; a < axis; ++a) indices = expand_dims(indices, batch_dims);
+  positions.push_back(broadcast_to(indices, sizes));
+  return stack(positions, -1);
+}
+
 void gather_gradient(Backward& b, const Value& axis) {
   const Value grad = b.silent_grad();
   const std::optional<int64_t> known = axis.output().type().as_index();
@@ -54,6 +74,12 @@ void gather_gradient(Backward& b, const Value& axis) {
       known && shape.has_rank() && b.input(1).shape().rank() == 0) {
     return b.add(0,
                  internal::add_at_index(b.take_sum(0), shape.axis_index(*known), b.input(1), grad));
+  }
+  if (const Shape shape = b.input(0).shape();
+      known && shape.has_rank() && b.input(1).shape().has_rank()) {
+    const int batch_dims = static_cast<int>(b.node().attr<int64_t>("batch_dims"));
+    const Value positions = positions_read(b, shape.axis_index(*known), batch_dims, grad);
+    if (positions) return b.add(0, tensor_scatter_nd_add(b.take_sum(0), positions, grad));
   }
   // Numbering the slices, and gathering their numbers, tells where each came from.
   const Value sizes = shape_of(b.input(0), int64);
@@ -79,6 +105,13 @@ Types infer_gather(const Node& node) {
   return internal::carry_sizes(node, {{node.input(0).dtype, shape}});
 }
 
+constexpr internal::RowReading kGatherReading = internal::reading_by_ids([](const Node& node) {
+  return node.input(2).as_index() == 0 && node.attr<int64_t>("batch_dims") == 0 &&
+         node.input(1).shape.rank() != Shape::kMaxRank;
+});
+constexpr internal::OpTraits kGatherTraits = {
+    .role = Role::gather, .takes_positions = true, .reading = &kGatherReading};
+
 const OpDef kGather = {
     .name = "GatherV2",
     .infer = infer_gather,
@@ -98,7 +131,7 @@ const OpDef kGather = {
       };
     },
     .gradient = [](Backward& b) { gather_gradient(b, b.input(2)); },
-    .traits = &kTraitsWithPositions<Role::gather>,
+    .traits = &kGatherTraits,
 };
 
 // The axis is the one after the batch's.
@@ -157,7 +190,7 @@ const OpDef kGatherNd = {
           const Value grad = b.grad();
           b.add(0, tensor_scatter_nd_add(b.take_sum(0), indices, grad));
         },
-    .traits = &kTraitsWithPositions<Role::other>,
+    .traits = &kTraitsWithPositions<Role::gather_nd>,
 };
 
 // OneHot, whose inputs are the indices, the depth, and the values for on and off.

@@ -1,5 +1,7 @@
 #include "runnel/ops/array/joining.h"
 
+#include <numeric>
+
 #include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/kernels/dense/strided.h"
@@ -22,6 +24,7 @@ using internal::Integers;
 using internal::kTraits;
 using internal::Role;
 using internal::RowInputs;
+using internal::RowMoving;
 
 constexpr int64_t kMostForOneThread = 4096;  // Elements, for a plain copy.
 
@@ -118,6 +121,11 @@ Value concat_sizes(Backward& b) {
   return list.graph() != nullptr ? dense_input("concat", list) : b.graph().constant(list);
 }
 
+// Where a vector of ids has those from `start` up to `stop`.
+Value positions_between(const Value& ids, const Operand& start, const Operand& stop) {
+  return squeeze(where((ids >= start) & (ids < stop)), {1});
+}
+
 // Slices pass through. Each part has its own input's shape, so it no longer matters if they left a
 // loop.
 void concat_slices_gradient(Backward& b, int axis) {
@@ -140,7 +148,7 @@ void concat_slices_gradient(Backward& b, int axis) {
   for (int i = 0; i < count; ++i) {
     const Value stop = start + sizes[i];
     if (b.needs(i)) {
-      const Value inside = squeeze(where((indices >= start) & (indices < stop)), {1});
+      const Value inside = positions_between(indices, start, stop);
       add(i, gather(indices, inside) - start, gather(grad.values(), inside));
     }
     start = stop;
@@ -166,6 +174,36 @@ RowInputs concat_rows(const Node& node, int axes) {
   return internal::rows_of_first_unbroadcast(node, axes, count);
 }
 
+RowInputs stacked_tables(const Node& node) {
+  std::vector<int> tables(node.input_count() - 1);
+  std::iota(tables.begin(), tables.end(), 0);
+  const std::optional<int64_t> axis = node.inputs.back().type().as_index();
+  const auto is_known = [&](int i) { return node.input(i).shape.is_known(); };
+  if (!axis || node.outputs[0].shape.axis_index(*axis) != 0 ||
+      !std::all_of(tables.begin(), tables.end(), is_known)) {
+    return {};
+  }
+  return tables;
+}
+
+Value rows_of_stacked(const Node& node, const Value& ids, const RowMoving::InputRows& rows_of) {
+  const Value wide = cast(ids, int64);
+  std::vector<Value> positions;
+  std::vector<Value> rows;
+  int64_t start = 0;
+  for (int i = 0; i + 1 < node.input_count(); ++i) {
+    const int64_t stop = start + node.input(i).shape[0];
+    positions.push_back(cast(positions_between(wide, start, stop), int32));
+    rows.push_back(rows_of(i, gather(wide, positions.back()) - start));
+    start = stop;
+  }
+  return dynamic_stitch(positions, rows);
+}
+
+constexpr RowMoving kConcatMoving = {stacked_tables, rows_of_stacked};
+constexpr internal::OpTraits kConcatTraits = {
+    .role = Role::concat, .rows = concat_rows, .moving = &kConcatMoving};
+
 const OpDef kConcat = {
     .name = "ConcatV2",
     .infer = [](const Node& node) -> Types {
@@ -179,7 +217,7 @@ const OpDef kConcat = {
           join(context, count, shape, shape.axis_index(index_at(context.input(count), 0)));
         },
     .gradient = concat_gradient,
-    .traits = &kTraits<Role::concat, concat_rows>,
+    .traits = &kConcatTraits,
 };
 
 // Split takes (axis, x), and SplitV takes (x, sizes, axis).

@@ -41,6 +41,7 @@ const OpDef kUnique = {
         set_outputs(context, kernels::unique(context.device(), context.input(0), dtype));
       };
     },
+    .traits = &internal::kTraits<internal::Role::unique>,
 };
 
 Shape top_shape(Arguments args) {

@@ -3,10 +3,13 @@
 #include <bit>
 
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing_ops.h"
 #include "runnel/ops/autodiff/backward.h"
 #include "runnel/ops/math/elementwise.h"
+#include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/sparse/indexed_slices_math.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
 #include "runnel/ops/support/registry.h"
@@ -178,8 +181,109 @@ const OpDef kStridedSliceAdd = {
     .traits = &internal::kTraits<Role::add_to_slice>,
 };
 
+// Slices of whole rows, which stand for a gather where gradients stay sparse and gathers sink.
+
+bool is_strided(const Node& slice) { return slice.input_count() == 4; }
+
+// Whether the slice is one row, or a run of them.
+bool takes_rows(const Node& slice) {
+  const Shape& whole = slice.input(0).shape;
+  const Shape& part = slice.outputs[0].shape;
+  if (whole.rank() < 1 || !whole.slice(1).is_known() || slice.input(1).shape.num_elements() < 1) {
+    return false;
+  }
+  if (!is_strided(slice)) return part.slice(1) == whole.slice(1);
+  const SliceMasks masks = masks_of(slice);
+  const Integers strides = Arguments(slice).vector(3, "strides");
+  if (masks.ellipsis_mask != 0 || masks.new_axis_mask != 0 || (masks.shrink_axis_mask & ~1) != 0) {
+    return false;
+  }
+  for (int64_t i = 0; i < slice.input(1).shape[0]; ++i) {
+    if (strides[i] != 1) return false;
+  }
+  return part.slice(masks.shrink_axis_mask == 0 ? 1 : 0) == whole.slice(1);
+}
+
+bool takes_one_row(const Node& slice) {
+  return slice.outputs[0].shape.rank() < slice.input(0).shape.rank();
+}
+
+bool takes_most_rows(const Node& slice) {
+  const int64_t height = slice.input(0).shape[0];
+  return !takes_one_row(slice) && height != unknown && 2 * slice.outputs[0].shape[0] > height;
+}
+
+bool takes_known_rows(const Node& slice) {
+  return takes_rows(slice) && slice.input(0).shape.is_known() &&
+         slice.outputs[0].shape.is_known() && slice.input(1).value.has_value();
+}
+
+Value first_row(const Node& slice) {
+  if (is_strided(slice) && !takes_one_row(slice) && (masks_of(slice).begin_mask & 1) != 0) {
+    return slice.graph->constant(0, int64);
+  }
+  const Value begin = cast(subscript(Value(slice.inputs[1]), {0}), int64);
+  const Value height = subscript(shape_of(Value(slice.inputs[0]), int64), {0});
+  return where(begin < 0, maximum(begin + height, 0), begin);
+}
+
+constexpr internal::RowReading kSliceReading = {
+    .table = 0,
+    .list = 1,
+    .applies = [](const Node& slice) { return takes_known_rows(slice) && !takes_most_rows(slice); },
+    .ids =
+        [](const Node& slice) {
+          const Value first = first_row(slice);
+          return takes_one_row(slice) ? first : range(first, first + slice.outputs[0].shape[0]);
+        },
+    .redirect =
+        [](Node& slice, const Value& rows, const Value& positions) {
+          const Node& reading = *gather(rows, positions).output().node;
+          std::tie(slice.op, slice.inputs, slice.attrs) =
+              std::tie(reading.op, reading.inputs, reading.attrs);
+        },
+};
+
+constexpr internal::RowMoving kSliceMoving = {
+    .inputs = [](const Node& slice) -> internal::RowInputs {
+      if (!takes_known_rows(slice) || takes_one_row(slice)) return {};
+      return std::vector{0};
+    },
+    .rows =
+        [](const Node& slice, const Value& ids, const internal::RowMoving::InputRows& rows_of) {
+          return rows_of(0, cast(ids, int64) + first_row(slice));
+        },
+};
+
+// Gives input 0 slices, if it wants them and they are worth it.
+bool adds_slices(Backward& b) {
+  const Node& slice = b.node();
+  if (!takes_rows(slice) || !internal::wants_slices(b, 0)) return false;
+  const Value& grad = b.raw_grad();
+  Value offsets;
+  Value rows;
+  const Node* origin = &slice;
+  if (takes_one_row(slice)) {
+    offsets = b.graph().zeros({1}, int64);
+    rows = expand_dims(b.silent_grad(), 0);
+  } else if (grad.is_slices()) {
+    offsets = cast(grad.indices(), int64);
+    rows = grad.values();
+    origin = grad.origin().gather;
+  } else if (takes_most_rows(slice)) {
+    return false;
+  } else {
+    offsets = range(dim(grad, 0, int64));
+    rows = grad;
+  }
+  b.add(0, indexed_slices(offsets + first_row(slice), rows, shape_of(b.input(0)))
+               .with_origin({.gather = origin}));
+  return true;
+}
+
 void add_grad_into_slice(Backward& b, const Value& end, const Value& strides,
                          const SliceMasks& masks) {
+  if (adds_slices(b)) return;
   const Value grad = b.grad();
   b.add(0,
         add_op(kStridedSliceAdd, {b.take_sum(0), b.input(1), end, strides, grad}, attrs_of(masks)));
@@ -202,9 +306,14 @@ internal::RowInputs sliced_rows(const Node& node, int axes) {
 }
 
 constexpr OpTraits kStridedSliceTraits = {
-    .role = Role::slice, .rows = sliced_rows, .part = [](const Node& node) {
-      return strided_part(node.input(0).shape, node, masks_of(node)).layout;
-    }};
+    .role = Role::slice,
+    .rows = sliced_rows,
+    .part =
+        [](const Node& node) {
+          return strided_part(node.input(0).shape, node, masks_of(node)).layout;
+        },
+    .reading = &kSliceReading,
+    .moving = &kSliceMoving};
 
 const OpDef kStridedSlice = {
     .name = "StridedSlice",
@@ -279,7 +388,10 @@ Part sliced_part(Arguments args) {
 }
 
 constexpr OpTraits kSliceTraits = {
-    .role = Role::slice, .part = [](const Node& node) { return sliced_part(node).layout; }};
+    .role = Role::slice,
+    .part = [](const Node& node) { return sliced_part(node).layout; },
+    .reading = &kSliceReading,
+    .moving = &kSliceMoving};
 
 const OpDef kSlice = {
     .name = "Slice",

@@ -13,9 +13,11 @@ class GradientObserver {
 
   virtual ~GradientObserver() = default;
 
-  /// `value` gets slices from the gradient of `user`, whose op either made them or passed them on.
-  virtual void on_slices(Output value, Output user, bool made_them) = 0;
-  /// The slices of `value` become dense. Called while the block in which they do is open.
+  /// `value` gets a term from the gradient of `user`, whose op passed any slices on unless it
+  /// `made_them`.
+  virtual void on_term(Output value, const Value& term, Output user, bool made_them) = 0;
+  /// The slices of `value` become dense. Called while the block in which they do is open. For a
+  /// dense term, `forced_by` is the value's own node.
   virtual void on_conversion(Output value, const Value& slices, Cause cause, const Node& forced_by,
                              bool warns) = 0;
 };

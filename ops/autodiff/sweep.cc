@@ -6,6 +6,7 @@
 #include "runnel/ops/array/slicing.h"
 #include "runnel/ops/array/tensor_array_sums.h"
 #include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/fused/in_place.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/sparse/indexed_slices.h"
@@ -59,18 +60,17 @@ void Sweep::add(Output forward, const Value& term) {
     }
     return slices.push_back(term);
   }
-  terms_[forward].dense_user = Access::state(term.graph()).gradient_of;
   Value& sum = sum_of(forward);
   if (!sum) {
     sum = term;
   } else {
-    sum = term.is_array() ? array_add(sum, term) : sum + term;
+    sum = term.is_array() ? array_add(sum, term) : add_dense_terms(sum, term);
   }
 }
 
 void Sweep::add(Output forward, const Value& term, Output user, bool makes_slices) {
-  if (settings_.observer != nullptr && term.is_slices() && activity_.contains(forward)) {
-    settings_.observer->on_slices(forward, user, makes_slices);
+  if (settings_.observer != nullptr && term && activity_.contains(forward)) {
+    settings_.observer->on_term(forward, term, user, makes_slices);
   }
   add(forward, term);
 }
@@ -103,10 +103,8 @@ Value Sweep::total(Output forward) {
   Terms& terms = found->second;
   if (terms.sum) {
     if (settings_.observer != nullptr && !terms.slices.empty()) {
-      // A `y` itself has a dense term from no op.
-      const Node& user = terms.dense_user != nullptr ? *terms.dense_user : *forward.node;
       settings_.observer->on_conversion(forward, add_slices(terms.slices),
-                                        GradientObserver::Cause::dense_term, user, false);
+                                        GradientObserver::Cause::dense_term, *forward.node, false);
     }
     for (const Value& slices : std::exchange(terms.slices, {})) {
       terms.sum = index_add(terms.sum, slices.indices(), slices.values());
@@ -118,8 +116,9 @@ Value Sweep::total(Output forward) {
   return terms.slices[0];
 }
 
-void Sweep::run(const Block& block) {
+void Sweep::run(const Block& block, const absl::flat_hash_set<const Node*>& skipped) {
   for (Node* node : activity_.nodes_of(block)) {
+    if (skipped.contains(node)) continue;
     const auto is_active = [this](Output input) { return activity_.contains(input); };
     if (std::any_of(node->inputs.begin(), node->inputs.end(), is_active)) differentiate(*node);
   }

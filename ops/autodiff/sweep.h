@@ -49,7 +49,7 @@ class Sweep {
   Value total(Output forward);
 
   /// Applies the rules of the block's nodes, last first.
-  void run(const Block& block);
+  void run(const Block& block, const absl::flat_hash_set<const Node*>& skipped = {});
 
   /// The values that have been given slices, in a fixed order.
   const std::vector<Output>& sliced() const { return sliced_; }
@@ -57,7 +57,6 @@ class Sweep {
  private:
   struct Terms {
     Value sum;
-    const Node* dense_user = nullptr;  // The op that last added to `sum`.
     std::vector<Value> slices;
   };
 

@@ -129,6 +129,7 @@ constexpr OpDef segment_op(std::string_view name) {
       .gradient = kHow == Scatter::add        ? sum_gradient
                   : kHow == Scatter::multiply ? product_gradient
                                               : extreme_gradient,
+      .traits = kHow == Scatter::add ? &internal::kTraits<internal::Role::segment_sum> : nullptr,
   };
 }
 

@@ -7,9 +7,11 @@
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/autodiff/sweep.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/sparse/indexed_slices_math.h"
+#include "runnel/ops/state/variable_ops.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/dense_conversion.h"
 
@@ -55,7 +57,30 @@ Value densify(const Operand& slices) {
   return index_add(x.graph().zeros(x.dense_shape(), x.dtype()), x.indices(), x.values());
 }
 
+Value map_slices(const std::function<Value(const Value&)>& function, const Operand& x) {
+  const Value summed = deduplicate(x);
+  const Value rows = summed.is_slices() ? summed.values() : summed;
+  const Value mapped = function(rows);
+  if (!mapped.is_dense() || !mapped.shape().compatible_with(rows.shape())) {
+    refuse(
+        rows.graph(), "map_slices",
+        to_string("The function must keep the shape ", rows.shape(), ", but gave ", mapped, "."));
+  }
+  return internal::with_values(summed, dense_input("map_slices", mapped));
+}
+
 namespace internal {
+
+bool wants_slices(const Backward& backward, int input) {
+  if (!backward.sweep().settings().options.keep_sparse) return false;
+  const Node* node = backward.node().inputs[input].node;
+  while (!node->inputs.empty() && node->op != &kReadVariable) {
+    const RowInputs rows = works_by_rows(*node) ? row_inputs(*node) : moved_inputs(*node);
+    if (!rows || rows->empty()) return false;
+    node = node->inputs[rows->back()].node;
+  }
+  return node->op->sources == nullptr;  // The gradient of a loop's variable is dense.
+}
 
 Value with_values(const Value& like, const Value& values) {
   std::vector<Output> parts = like.parts();

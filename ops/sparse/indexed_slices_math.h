@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runnel/core/value.h"
+#include "runnel/ops/autodiff/backward.h"
 
 namespace runnel::internal {
 
@@ -13,5 +13,9 @@ Value with_values(const Value& like, const Value& values);
 /// The sum of one or more IndexedSlices, which lists all their rows. Its shape is constant if any
 /// term's is.
 Value add_slices(const std::vector<Value>& terms);
+
+/// Whether a rule whose gradient TensorFlow makes dense should give this input slices:
+/// `keep_sparse` is on, and will carry them to a variable or a feed.
+bool wants_slices(const Backward& backward, int input);
 
 }  // namespace runnel::internal

@@ -7,6 +7,8 @@
 #include "runnel/kernels/sparse/products.h"
 #include "runnel/kernels/sparse/sparse_math.h"
 #include "runnel/ops/array/gather.h"
+#include "runnel/ops/array/gather_ops.h"
+#include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/layout.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
@@ -15,6 +17,7 @@
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/segments.h"
 #include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/ops/sparse/indexed_slices_math.h"
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
@@ -108,6 +111,35 @@ const OpDef kSparseTensorDenseAdd = {
         },
 };
 
+// The axis of the sparse matrix that runs along the rows of the dense one.
+int inner_axis(const Node& product) { return product.attr<bool>("adjoint_a") ? 0 : 1; }
+
+// The indices and dense shape of the sparse matrix, for a dense one of `height` rows in which each
+// entry's row is at `positions`.
+std::array<Value, 2> renumbered(const Node& product, const Value& height, const Value& positions) {
+  const int inner = inner_axis(product);
+  const Value indices(product.inputs[0]);
+  const Value sizes(product.inputs[2]);
+  std::vector<Value> columns(2, column(indices, 1 - inner));
+  std::vector<Value> new_sizes(2, subscript(sizes, {1 - inner}));
+  columns[inner] = cast(positions, indices.dtype());
+  new_sizes[inner] = cast(height, sizes.dtype());
+  return {stack(columns, 1), stack(new_sizes)};
+}
+
+constexpr RowReading kProductReading = {
+    .table = 3,
+    .list = 1,
+    .applies = [](const Node& node) { return !node.attr<bool>("adjoint_b"); },
+    .ids = [](const Node& node) { return column(Value(node.inputs[0]), inner_axis(node)); },
+    .redirect =
+        [](Node& node, const Value& rows, const Value& positions) {
+          const auto [indices, sizes] = renumbered(node, dim(rows, 0), positions);
+          node.inputs = {indices.output(), node.inputs[1], sizes.output(), rows.output()};
+        },
+};
+constexpr OpTraits kProductTraits = {.role = Role::sparse_product, .reading = &kProductReading};
+
 void matmul_gradient(Backward& b) {
   const bool transpose_a = b.node().attr<bool>("adjoint_a");
   const bool transpose_b = b.node().attr<bool>("adjoint_b");
@@ -118,10 +150,16 @@ void matmul_gradient(Backward& b) {
     const Value columns = gather(oriented(b.input(3)), column(indices, transpose_a ? 0 : 1));
     b.add(1, reduce_sum(rows * columns, 1));
   }
-  if (b.needs(3)) {
-    b.add(3, oriented(add_op(*b.node().op, {indices, b.input(1), b.input(2), grad},
-                             {{"adjoint_a", !transpose_a}, {"adjoint_b", false}})));
-  }
+  if (!b.needs(3)) return;
+  const auto product = [&](const Value& its_indices, const Value& sizes) {
+    return add_op(*b.node().op, {its_indices, b.input(1), sizes, grad},
+                  {{"adjoint_a", !transpose_a}, {"adjoint_b", false}});
+  };
+  if (transpose_b || !wants_slices(b, 3)) return b.add(3, oriented(product(indices, b.input(2))));
+  const auto [ids, positions] = unique(kProductReading.ids(b.node()));
+  const auto [new_indices, sizes] = renumbered(b.node(), dim(ids, 0), positions);
+  b.add(3, indexed_slices(ids, product(new_indices, sizes), shape_of(b.input(3)))
+               .with_origin({.gather = &b.node()}));
 }
 
 const OpDef kSparseTensorDenseMatMul = {
@@ -139,6 +177,7 @@ const OpDef kSparseTensorDenseMatMul = {
       };
     },
     .gradient = matmul_gradient,
+    .traits = &kProductTraits,
 };
 
 const OpDef kSparseReduceSum = {
@@ -198,12 +237,16 @@ void pooling_gradient(Backward& b, Pooling pooling) {
   }
   const Value dense_shape = shape_of(b.input(0), int64);
   const Value rows = gather(grad, ids);
-  if (const bool* sparse = b.node().find_attr<bool>("sparse_gradient"); sparse && *sparse) {
+  const bool* is_sparse = b.node().find_attr<bool>("sparse_gradient");
+  if ((is_sparse != nullptr && *is_sparse) || wants_slices(b, 0)) {
     return b.add(0,
                  indexed_slices(b.input(1), rows, dense_shape).with_origin({.gather = &b.node()}));
   }
   b.add(0, unsorted_segment_sum(rows, b.input(1), subscript(dense_shape, {0})));
 }
+
+constexpr RowReading kPoolingReading = reading_by_ids([](const Node&) { return true; });
+constexpr OpTraits kPoolingTraits = {.role = Role::sparse_pooling, .reading = &kPoolingReading};
 
 template <Pooling pooling, bool counted>
 constexpr OpDef pooling_op(std::string_view name) {
@@ -229,6 +272,7 @@ constexpr OpDef pooling_op(std::string_view name) {
             c.output() = kernels::pool_rows(c.device(), data, indices, ids, shape[0], pooling);
           },
       .gradient = [](Backward& b) { pooling_gradient(b, pooling); },
+      .traits = &kPoolingTraits,
   };
 }
 

@@ -1,6 +1,6 @@
 #include "runnel/ops/state/random.h"
 
-#include <atomic>
+#include <algorithm>
 #include <limits>
 
 #include "runnel/core/elements.h"
@@ -19,35 +19,14 @@
 namespace runnel {
 namespace {
 
+using internal::Keys;
+using internal::RowMoving;
+using internal::seed_attrs;
 using kernels::Distribution;
 
 uint64_t key_from(int64_t seed, int64_t seed2) {
   return kernels::derive_key(kernels::derive_key(0, seed), seed2);
 }
-
-// Hands out a key for each execution of a node in a session.
-class Keys {
- public:
-  Keys(const Node& node, Resources& resources)
-      : executions_(&resources.get<Executions>(node.name).count) {
-    const int64_t seed = node.attr<int64_t>("seed"), seed2 = node.attr<int64_t>("seed2");
-    key_ = key_from(seed, seed2);
-    // Two zeros mark TensorFlow's unseeded ops, which must differ from each other.
-    if (seed == 0 && seed2 == 0) {
-      for (const unsigned char letter : node.name) key_ = kernels::derive_key(key_, letter);
-    }
-  }
-
-  uint64_t next() const { return kernels::derive_key(key_, executions_->fetch_add(1)); }
-
- private:
-  struct Executions {
-    std::atomic<uint64_t> count = 0;
-  };
-
-  std::atomic<uint64_t>* executions_;
-  uint64_t key_;
-};
 
 int64_t new_stream(internal::GraphState& state, std::optional<int64_t> seed) {
   // Streams count from the lowest number, to keep clear of the seeds that people choose.
@@ -56,13 +35,8 @@ int64_t new_stream(internal::GraphState& state, std::optional<int64_t> seed) {
   return stream;
 }
 
-Attrs seed_attrs(Graph& graph, std::optional<int64_t> seed) {
-  return {{"seed", Access::state(graph).random_seed},
-          {"seed2", new_stream(Access::state(graph), seed)}};
-}
-
 template <Distribution distribution>
-constexpr OpDef float_draw(std::string_view name) {
+constexpr OpDef float_draw(std::string_view name, const internal::OpTraits* traits = nullptr) {
   return {
       .name = name,
       .effect = Effect::random,
@@ -78,10 +52,62 @@ constexpr OpDef float_draw(std::string_view name) {
         };
       },
       .gradient = no_gradient,
+      .traits = traits,
   };
 }
 
-const OpDef kRandomUniform = float_draw<Distribution::uniform>("RandomUniform");
+// In a plan, a uniform draw can be two nodes: the one that takes the next key, and a pure one of a
+// shape and that key. Each element depends only on the key and its position, so some rows can be
+// drawn alone, with the values that they have in the whole.
+
+const OpDef kNextKey = {
+    .name = "RandomKey",
+    .effect = Effect::random,
+    .infer = [](const Node&) -> Types {
+      return {{int64, {}}};
+    },
+    .bind = [](const Node& node, Resources& resources) -> Kernel {
+      return [keys = Keys(node, resources)](KernelContext& c) {
+        Access::set_number(c.output(), static_cast<int64_t>(keys.next()));
+      };
+    },
+};
+
+// Its inputs are the shape of the whole, the key, and the rows' numbers.
+const OpDef kUniformRows = {
+    .name = "RandomUniformRows",
+    .infer = [](const Node& node) -> Types {
+      return {{node.attr<DType>("dtype"), node.input(2).shape + node.input(0).as_shape().slice(1)}};
+    },
+    .bind = [](const Node& node, Resources&) -> Kernel {
+      return [dtype = node.outputs[0].dtype](KernelContext& c) {
+        c.output() = kernels::uniform_rows(c.device(), c.input(1).scalar<int64_t>(), dtype,
+                                           to_shape(c.input(0)), c.input(2));
+      };
+    },
+};
+
+constexpr RowMoving kUniformMoving = {
+    .inputs = [](const Node&) -> internal::RowInputs { return std::vector<int>(); },
+    .rows =
+        [](const Node& node, const Value& ids, const RowMoving::InputRows&) {
+          return add_op(kUniformRows, {node.inputs[0], node.inputs[1], ids}, node.attrs);
+        },
+};
+constexpr internal::OpTraits kUniformTraits = {.moving = &kUniformMoving};
+
+const OpDef kKeyedUniform = {
+    .name = "RandomUniformOfKey",
+    .bind = [](const Node& node, Resources&) -> Kernel {
+      return [dtype = node.outputs[0].dtype](KernelContext& c) {
+        c.output() = kernels::random_floats(c.device(), c.input(1).scalar<int64_t>(),
+                                            Distribution::uniform, dtype, to_shape(c.input(0)));
+      };
+    },
+    .traits = &kUniformTraits,
+};
+
+const OpDef kRandomUniform = float_draw<Distribution::uniform>("RandomUniform", &kUniformTraits);
 const OpDef kRandomStandardNormal = float_draw<Distribution::normal>("RandomStandardNormal");
 const OpDef kTruncatedNormal = float_draw<Distribution::truncated_normal>("TruncatedNormal");
 
@@ -189,6 +215,32 @@ Value dropout(const Operand& x, const Operand& rate, std::optional<int64_t> seed
   });
   const Value noise = draw(dense.graph(), kRandomUniform, shape(dense), {dense.dtype(), seed});
   return where(noise >= chance, dense * (1 / (1 - chance)), 0);
+}
+
+Keys::Keys(const Node& node, Resources& resources)
+    : executions_(&resources.get<Executions>(node.name).count) {
+  const int64_t seed = node.attr<int64_t>("seed"), seed2 = node.attr<int64_t>("seed2");
+  key_ = key_from(seed, seed2);
+  // Two zeros mark TensorFlow's unseeded ops, which must differ from each other.
+  if (seed == 0 && seed2 == 0) {
+    for (const unsigned char letter : node.name) key_ = kernels::derive_key(key_, letter);
+  }
+}
+
+uint64_t Keys::next() const { return kernels::derive_key(key_, executions_->fetch_add(1)); }
+
+Attrs internal::seed_attrs(Graph& graph, std::optional<int64_t> seed) {
+  return {{"seed", Access::state(graph).random_seed},
+          {"seed2", new_stream(Access::state(graph), seed)}};
+}
+
+void internal::separate_key(Node& draw) {
+  Node* key = Access::state(*draw.graph).add_node(kNextKey, {}, draw.attrs);
+  key->name = draw.name;  // Which names its count of executions.
+  std::replace(draw.block->targets.begin(), draw.block->targets.end(), &draw, key);
+  draw.op = &kKeyedUniform;
+  draw.effect = Effect::pure;
+  draw.inputs.push_back(key->output());
 }
 
 uint64_t internal::random_key(Graph& graph, std::optional<int64_t> seed) {

@@ -69,6 +69,9 @@ class UpdateKernel {
       : layout_(layout), update_{layout.rule} {
     if (const bool* flag = node.find_attr<bool>("use_nesterov")) update_.use_nesterov = *flag;
     if (const bool* flag = node.find_attr<bool>("update_slots")) update_.update_slots = *flag;
+    if (const bool* flag = node.find_attr<bool>("multiply_linear_by_lr")) {
+      update_.multiply_linear_by_lr = *flag;
+    }
     for (int i = 0; i < layout.targets; ++i) {
       VariableState* state = &VariableState::of(node, i, resources);
       if (std::find(states_.begin(), states_.end(), state) != states_.end()) {
@@ -121,7 +124,8 @@ constexpr UpdateOp update_op(std::string_view name) {
            .infer = [](const Node& node) { return infer_update(layout, node); },
            .bind = [](const Node& node, Resources& resources) -> Kernel {
              return UpdateKernel(layout, node, resources);
-           }}};
+           },
+           .traits = layout.sparse ? &internal::kTraits<internal::Role::update_rows> : nullptr}};
 }
 
 using enum UpdateRule;
@@ -137,6 +141,10 @@ constexpr std::array kUpdateOps = {
     update_op<Layout{centered_rms_prop, 4, 4, 8}>("ResourceApplyCenteredRMSProp"),
     update_op<Layout{centered_rms_prop, 4, 4, 8, true}>("ResourceSparseApplyCenteredRMSProp"),
     update_op<Layout{adam, 3, 6, 9}>("ResourceApplyAdam"),
+    update_op<Layout{ftrl, 3, 4, 3}>("ResourceApplyFtrl"),
+    update_op<Layout{ftrl, 3, 4, 3, true}>("ResourceSparseApplyFtrl"),
+    update_op<Layout{shrinking_ftrl, 3, 5, 3}>("ResourceApplyFtrlV2"),
+    update_op<Layout{shrinking_ftrl, 3, 5, 3, true}>("ResourceSparseApplyFtrlV2"),
 };
 
 }  // namespace

@@ -166,18 +166,21 @@ Kernel bind_count_up_to(const Node& node, Resources& resources) {
 }
 
 constexpr OpDef writer(std::string_view name, Types (*infer)(const Node&),
-                       Kernel (*bind)(const Node&, Resources&)) {
-  return {.name = name, .effect = Effect::writes, .infer = infer, .bind = bind};
+                       Kernel (*bind)(const Node&, Resources&), const OpTraits* traits = nullptr) {
+  return {.name = name, .effect = Effect::writes, .infer = infer, .bind = bind, .traits = traits};
+}
+
+template <Scatter how>
+constexpr OpDef row_writer(std::string_view name) {
+  return writer(name, infer_scatter, bind_scatter<how>, &kTraits<Role::update_rows>);
 }
 
 const OpDef kAssignAdd = writer("AssignAddVariableOp", infer_update, bind_update<Scatter::add>);
 const OpDef kAssignSub =
     writer("AssignSubVariableOp", infer_update, bind_update<Scatter::subtract>);
-const OpDef kScatterUpdate =
-    writer("ResourceScatterUpdate", infer_scatter, bind_scatter<Scatter::update>);
-const OpDef kScatterAdd = writer("ResourceScatterAdd", infer_scatter, bind_scatter<Scatter::add>);
-const OpDef kScatterSub =
-    writer("ResourceScatterSub", infer_scatter, bind_scatter<Scatter::subtract>);
+const OpDef kScatterUpdate = row_writer<Scatter::update>("ResourceScatterUpdate");
+const OpDef kScatterAdd = row_writer<Scatter::add>("ResourceScatterAdd");
+const OpDef kScatterSub = row_writer<Scatter::subtract>("ResourceScatterSub");
 const OpDef kCountUpTo = writer("CountUpTo", no_outputs, bind_count_up_to);
 const OpDef kIsInitialized = {.name = "VarIsInitializedOp",
                               .effect = Effect::reads,

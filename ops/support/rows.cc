@@ -49,11 +49,19 @@ Value RowBuilder::of(Output value, const Value& ids, int depth) {
       found->second.node->block->encloses(Access::state(*node.graph).block)) {
     return Value(found->second);
   }
-  const Output rows =
-      depth < kLongestChain && recomputes_(node) && is_aligned(node)
-          ? copy(node, ids, [&](int i) { return of(node.inputs[i], ids, depth + 1); }).output()
-          : gather(Value(value), ids).output();
-  return Value(built_[key] = rows);
+  const auto of_input = [&](int i, const Value& its_ids) {
+    return of(node.inputs[i], its_ids, depth + 1);
+  };
+  const bool recomputes = depth < kLongestChain && recomputes_(node);
+  Value rows;
+  if (recomputes && is_aligned(node)) {
+    rows = Value(copy(node, ids, [&](int i) { return of_input(i, ids); }).output());
+  } else if (recomputes && node.effect == Effect::pure && moved_inputs(node)) {
+    rows = traits_of(node).moving->rows(node, ids, of_input);
+  } else {
+    rows = gather(Value(value), ids);
+  }
+  return Value(built_[key] = rows.output());
 }
 
 Node& RowBuilder::copy(const Node& node, const Value& ids, const std::function<Value(int)>& rows) {

@@ -16,6 +16,18 @@ namespace runnel::internal {
 /// Whether the node has one result, and `row_inputs`.
 inline bool works_by_rows(const Node& node) { return node.output_count() == 1 && row_inputs(node); }
 
+/// The node's `RowReading`, or null if it has none that applies.
+inline const RowReading* row_reading(const Node& node) {
+  const RowReading* reading = traits_of(node).reading;
+  return reading != nullptr && reading->applies(node) ? reading : nullptr;
+}
+
+/// The inputs of the node's `RowMoving`, if it has one that applies.
+inline RowInputs moved_inputs(const Node& node) {
+  const RowMoving* moving = traits_of(node).moving;
+  return moving != nullptr && node.outputs[0].shape.is_known() ? moving->inputs(node) : RowInputs();
+}
+
 /// Builds chosen rows of values in the open block, each once.
 class RowBuilder {
  public:

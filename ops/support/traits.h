@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runnel/core/op.h"
+#include "runnel/core/value.h"
 
 namespace runnel::kernels {
 struct Layout;
@@ -60,7 +61,14 @@ enum class Role : uint8_t {
   add_to_slice,
   gather,
   variable_gather,
+  gather_nd,
+  sparse_product,
+  sparse_pooling,
+  unique,
   scatter_add,
+  scatter,  // Any other change to listed parts of a tensor.
+  segment_sum,
+  update_rows,  // Of the variables that are its inputs.
 };
 
 /// Positions among a node's inputs, or nothing.
@@ -71,6 +79,25 @@ using RowInputs = std::optional<std::vector<int>>;
 /// Otherwise, or if too little is known of the shapes to tell, it gives nothing.
 using RowRule = RowInputs (*)(const Node& node, int axes);
 
+/// For an op that, if `applies`, reads only those rows of the input `table` that `list` names.
+struct RowReading {
+  int table;
+  int list;
+  bool (*applies)(const Node&);
+  Value (*ids)(const Node&);
+  /// Has the node read `rows` instead, where each of its `ids` is at `positions`.
+  void (*redirect)(Node&, const Value& rows, const Value& positions);
+};
+
+/// For an op whose rows are other rows of its `inputs`, or can be made from their numbers.
+struct RowMoving {
+  using InputRows = std::function<Value(int input, const Value& ids)>;
+
+  RowInputs (*inputs)(const Node&);
+  /// Builds what gathering a vector of valid ids from the result would give.
+  Value (*rows)(const Node&, const Value& ids, const InputRows&);
+};
+
 struct OpTraits {
   Role role = Role::other;
   RowRule rows = nullptr;
@@ -78,6 +105,8 @@ struct OpTraits {
   bool takes_positions = false;
   /// For a slice whose input's shape and bounds are known: where its elements lie in that input.
   kernels::Layout (*part)(const Node&) = nullptr;
+  const RowReading* reading = nullptr;
+  const RowMoving* moving = nullptr;
 };
 
 /// For `OpDef::traits`: `.traits = &kTraits<Role::softmax, rows_before_last_axis>`.

@@ -5,12 +5,11 @@
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
-#include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/state/random_key.h"
 #include "runnel/ops/support/rows.h"
-#include "runnel/ops/support/traits.h"
 #include "runnel/runtime/passes/passes.h"
 #include "runnel/runtime/passes/rewriter.h"
 
@@ -23,11 +22,6 @@ constexpr int64_t kFewestElements = 4096;
 constexpr size_t kMostIdLists = 8;
 // A loop may well read every row of a shorter value, which is then best computed in one piece.
 constexpr int64_t kFewestRowsForLoop = 65536;
-
-bool gathers_rows(const Node& node) {
-  return role_of(node) == Role::gather && node.input(2).as_index() == 0 &&
-         node.attr<int64_t>("batch_dims") == 0 && node.input(1).shape.rank() != Shape::kMaxRank;
-}
 
 // Whether the node is a Shape that needs only the number of rows.
 bool counts_rows(const Node& node) {
@@ -43,19 +37,19 @@ class Demands {
     std::deque<Node>& nodes = Access::state(program).nodes;
     for (size_t id = nodes.size(); id-- > 0;) {
       Node* node = &nodes[id];
-      if (gathers_rows(*node)) {
-        add(node->inputs[0], {{node->inputs[1], node->block}});
+      if (const RowReading* reading = row_reading(*node)) {
+        add(node->inputs[reading->table], {{node->inputs[reading->list], node->block}});
       } else if (counts_rows(*node)) {
         add(node->inputs[0], {});
       } else if (demands_.contains(node->output())) {
         const Demand demand = demands_[node->output()];
-        if (demand.uses != uses[node->output()] || !node->control_inputs.empty() ||
-            !rows.is_aligned(*node) || !is_worth_sinking(*node, demand.reads)) {
+        const RowInputs inputs = rows.is_aligned(*node) ? row_inputs(*node) : moved_inputs(*node);
+        if (demand.uses != uses[node->output()] || !node->control_inputs.empty() || !inputs ||
+            !is_worth_sinking(*node, demand.reads)) {
           continue;
         }
         sunk_.insert(node);
-        const std::vector<int> positions = *row_inputs(*node);
-        for (const int i : positions) add(node->inputs[i], demand.reads);
+        for (const int i : *inputs) add(node->inputs[i], demand.reads);
       }
     }
   }
@@ -122,9 +116,10 @@ class Sinker {
   bool run() {
     if (sunk_.empty()) return false;
     rewriter_.walk([this](Node& node) {
-      if (node.inputs.empty() || !sunk_.contains(node.inputs[0].node)) return;
-      if (gathers_rows(node)) sink(node);
-      if (counts_rows(node)) measure_source(node);
+      if (sunk_.contains(&node) && node.effect == Effect::random) separate_key(node);
+      const RowReading* reading = row_reading(node);
+      if (reading && sunk_.contains(node.inputs[reading->table].node)) sink(node, *reading);
+      if (counts_rows(node) && sunk_.contains(node.inputs[0].node)) measure_source(node);
     });
     return true;
   }
@@ -145,23 +140,26 @@ class Sinker {
     for (Node* before : node.control_inputs) node.block->targets.push_back(before);
   }
 
-  void sink(Node& node) {
-    const Output whole = node.inputs[0];
-    const Value ids(node.inputs[1]);
-    // Gathering from empty rows first refuses a bad id in the very words of the original.
-    const Value empty = program_.zeros({height_of(whole, int64), 0});
-    Node* check = gather(empty, ids).output().node;
-    check->name = node.name;
-    node.block->targets.push_back(check);
-
+  void sink(Node& node, const RowReading& reading) {
+    const Output whole = node.inputs[reading.table];
+    // Reading empty rows first refuses a bad id in the very words of the original. A slice's are
+    // known to be good.
+    if (role_of(node) != Role::slice) {
+      std::vector<Output> inputs = node.inputs;
+      inputs[reading.table] =
+          program_.zeros({height_of(whole, int64), 0}, whole.type().dtype).output();
+      Node* check = Access::state(program_).add_node(*node.op, inputs, node.attrs);
+      check->name = node.name;
+      node.block->targets.push_back(check);
+    }
+    const Value ids = reading.ids(node);
     auto& [distinct, positions] = distinct_[{ids.output(), node.block}];
     if (!distinct) {
       const auto [values, indices] = unique(reshape(ids, {-1}));
       distinct = values;
       positions = reshape(indices, shape(ids, int64));
     }
-    node.inputs[0] = rows_.of(whole, distinct).output();
-    node.inputs[1] = positions.output();
+    reading.redirect(node, rows_.of(whole, distinct), positions);
   }
 
   Graph& program_;

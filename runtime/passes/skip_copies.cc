@@ -1,5 +1,5 @@
-// Leaves out large tensors that are made only to be measured, taken apart, multiplied by 1 or
-// waited for.
+// Leaves out large tensors that are made only to be measured, taken apart, multiplied by 1, waited
+// for or changed in a few places.
 #include <algorithm>
 
 #include "runnel/core/elements.h"
@@ -9,6 +9,7 @@
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/fused/arrays.h"
+#include "runnel/ops/fused/in_place.h"
 #include "runnel/ops/math/elementwise_op.h"
 #include "runnel/ops/math/matmul_ops.h"
 #include "runnel/ops/support/traits.h"
@@ -53,6 +54,7 @@ class CopyEliminator {
 
   bool run() {
     rewriter_.walk([this](Node& node) {
+      for (Block* block : node.blocks) has_changed_ |= read_before_updates(*block);
       // Leaving a node out would drop what it waits for.
       const auto waits = [](Output input) { return !input.node->control_inputs.empty(); };
       if (!node.control_inputs.empty() ||

@@ -134,7 +134,8 @@ TEST(Attributes, AreReadOrListedAsHarmless) {
   }
   const auto is_read = [&](std::string_view op, std::string_view attribute) {
     for (const std::string& source : sources) {
-      if (!absl::StrContains(source, to_string('"', attribute, '"'))) continue;
+      const bool is_for_keys = attribute.starts_with("seed") && absl::StrContains(source, "Keys ");
+      if (!is_for_keys && !absl::StrContains(source, to_string('"', attribute, '"'))) continue;
       for (const std::string& name : spellings_of(op)) {
         if (absl::StrContains(source, '"' + name + '"')) return true;
       }

@@ -253,6 +253,32 @@ TEST_F(Saving, TrainingSteps) {
   expect_round_trip();
 }
 
+TEST_F(Saving, SparseTraining) {
+  const Variable even = graph.variable("even", {3, 2}, glorot_uniform());
+  const Variable odd = graph.variable("odd", {2, 2}, glorot_uniform());
+  const Variable biases = graph.variable("biases", {5}, ones_initializer());
+  const Variable step = graph.variable("step", graph.constant(0, int64), {.trainable = false});
+  const Value labels = reshape(input({4, 1, 4}), {3, 1});
+  const Value x = embedding_lookup({even, odd}, input({0, 3, 3}), PartitionStrategy::mod);
+  const Candidates drawn = {graph.constant({1, 2}), graph.constant(0.5), graph.constant(0.25)};
+  const Value loss = reduce_sum(
+      nce_loss({even, odd}, biases, labels, x, 2, 5, {.sampled_values = drawn}) +
+      sampled_softmax_loss({even, odd}, biases, labels, x, 2, 5, {.sampled_values = drawn}));
+  const GradientAccumulator sum("sum", gradients(loss, even)[0]);
+  output({loss, sum.accumulate(),
+          FtrlOptimizer(cosine_decay(0.1, step, 3)).minimize(loss, {.global_step = step}),
+          FtrlOptimizer(0.1, {.l2_shrinkage_regularization_strength = 0.1}).minimize(loss),
+          LazyAdamWOptimizer(exponential_decay(0.1, step, 2, 0.5)).minimize(loss, {.clip_norm = 1}),
+          densify(sum.take_mean()), even, odd, biases});
+  // What is drawn differs from TensorFlow's, but these counts do not depend on it.
+  const SamplerOptions repeating = {.unique = false};
+  output({uniform_candidate_sampler(labels, 3, 5, repeating).true_expected_count,
+          log_uniform_candidate_sampler(labels, 3, 5, repeating).true_expected_count,
+          fixed_unigram_candidate_sampler(labels, 3, {5, 4, 3, 2, 1}, 0.75, repeating)
+              .true_expected_count});
+  expect_round_trip();
+}
+
 TEST_F(Saving, NestedControlFlowAndItsGradients) {
   const Value x = floats({3, 2}), w = floats({2}), n = input(Tensor(3));
   const auto inner = [&](const Value& i, const Value& start) {

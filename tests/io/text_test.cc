@@ -43,7 +43,7 @@ TEST_F(TextFile, NamesTheLineOfAFault) {
   EXPECT_TRUE(is_error(read("a\r\nbad\r\n"), code, {"t.txt, line 2: It is bad."}));
   EXPECT_TRUE(is_error(read("é\n\n\xe9!\n"), code, {"line 3", "not UTF-8"}));
   EXPECT_TRUE(is_error(read("a\n" + std::string(9 << 20, 'b')), code, {"line 2", "8 MiB"}));
-  EXPECT_TRUE(is_error(read("\x1f\x8b\x08"), code, {"gunzip"}));
+  EXPECT_TRUE(is_error(read("\x1f\x8b\x08"), absl::StatusCode::kDataLoss, {"gzip"}));
 }
 
 TEST(Text, IsSplitIntoComposedCharacters) {

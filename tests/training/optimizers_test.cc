@@ -41,7 +41,21 @@ void rms_step(Element& e, double g, bool centered) {
   e.x -= e.second;
 }
 
+void adamw_step(Element& e, double g, int t) {
+  e.x *= 1 - 0.05 * 0.3;
+  adam_step(e, g, t);
+}
+
+void ftrl_step(Element& e, double g, const FtrlOptions& options) {
+  const auto [power, initial, l1, l2, shrinkage] = options;
+  const double before = std::pow(initial + e.first, -power) / 0.05;
+  const double after = std::pow(initial + (e.first += g * g), -power) / 0.05;
+  e.second += g + 2 * shrinkage * e.x - (after - before) * e.x;
+  e.x = (std::clamp(e.second, -l1, l1) - e.second) / (after + 2 * l2);
+}
+
 std::vector<Method> methods() {
+  static constexpr FtrlOptions kShrinking = {-0.7, 0.2, 0.5, 0.3, 0.1};
   return {
       {"descent", maker<GradientDescentOptimizer>(),
        [](Element& e, double g, int) { e.x -= 0.05 * g; }},
@@ -57,6 +71,11 @@ std::vector<Method> methods() {
        [](Element& e, double g, int) { rms_step(e, g, true); }},
       {"lazy_adam", maker<LazyAdamOptimizer>(), adam_step},
       {"adam", maker<AdamOptimizer>(), adam_step, true},
+      {"lazy_adamw", maker<LazyAdamWOptimizer>(0.3), adamw_step},
+      {"adamw", maker<AdamWOptimizer>(0.3), adamw_step, true},
+      {"ftrl", maker<FtrlOptimizer>(), [](Element& e, double g, int) { ftrl_step(e, g, {}); }},
+      {"shrinking_ftrl", maker<FtrlOptimizer>(kShrinking),
+       [](Element& e, double g, int) { ftrl_step(e, g, kShrinking); }},
   };
 }
 
@@ -136,8 +155,9 @@ TEST(Optimizers, ASparseUpdateNeverCopiesItsTable) {
     Problem problem(method, start, true);
     // The first step takes the table from the constant that initialised it.
     problem.train({{1}, {7, 19'999, 7}});
-    // Adam changes every row, for which it makes the gradient dense.
-    const int64_t dense_gradient = method.moves_every_row ? start.byte_size() * 5 / 4 : 0;
+    // Adam changes every row, for which it makes the gradient dense, and AdamW its decay too.
+    const int dense_terms = method.name == "adamw" ? 2 : method.moves_every_row ? 1 : 0;
+    const int64_t dense_gradient = dense_terms * start.byte_size() * 5 / 4;
     EXPECT_LT(problem.bytes_of_a_step, dense_gradient + 20'000) << method.name;
   }
 }

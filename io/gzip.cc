@@ -1,4 +1,4 @@
-#include "runnel/io/decoding/gzip.h"
+#include "runnel/io/gzip.h"
 
 #include <isa-l/igzip_lib.h>
 

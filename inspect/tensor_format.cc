@@ -1,4 +1,4 @@
-#include "runnel/core/tensor_format.h"
+#include "runnel/inspect/tensor_format.h"
 
 #include <array>
 #include <charconv>
