@@ -20,6 +20,26 @@ rn::Value recurrence(const rn::Value& steps, const rn::Value& w, Read read) {
   return rn::reduce_sum(state);
 }
 
+// The same recurrence, with its first step gathered before the loop. The slices from the loop have
+// no constant shape, but a sum of slices has one if any term has, and that first gather's has if
+// every size of x is known. So the warning goes, though the gradient becomes dense all the same.
+void gather_the_first_step_outside(const char* title, const rn::Shape& shape) {
+  rn::Graph graph;
+  int warnings = 0;
+  graph.on_warning([&](const rn::Warning&) { ++warnings; });
+  const rn::Value inputs = graph.placeholder("inputs", rn::float32, shape);
+  const rn::Value x = rn::tanh(inputs);
+  const auto [count, state] =
+      rn::while_loop([&](rn::Value i, rn::Value) { return i < rn::dim(x, 0); },
+                     [&](rn::Value i, rn::Value h) {
+                       return std::tuple{i + 1, rn::tanh(rn::gather(x, i) + h)};
+                     },
+                     std::tuple{1, rn::tanh(rn::gather(x, 0))});
+  rn::gradients(state, inputs);
+  std::cout << title << ": " << warnings << " warning(s), "
+            << rn::explain_gradients(state, inputs).conversions.size() << " conversion(s)\n";
+}
+
 int main() {
   rn::Graph graph;
   graph.on_warning([](const rn::Warning& warning) { std::cout << warning.message << '\n'; });
@@ -45,4 +65,8 @@ int main() {
     return 1;
   }
   std::cout << "gather:      " << (*results)[0] << "\nTensorArray: " << (*results)[1] << '\n';
+
+  std::cout << "\nWith the first step gathered outside the loop, whose slices can carry a shape:\n";
+  gather_the_first_step_outside("Every size known", {3, 1, 2});
+  gather_the_first_step_outside("One size unknown", {3, rn::unknown, 2});
 }

@@ -5,6 +5,8 @@
 
 #include "runnel/control_flow/structure.h"
 #include "runnel/core/access.h"
+#include "runnel/inspect/audit/advice.h"
+#include "runnel/inspect/audit/tables.h"
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
@@ -130,6 +132,10 @@ class Recorder : public internal::GradientObserver {
     for (size_t i = 0; i < xs.size(); ++i) {
       report.sources.push_back({xs[i], grads[i]});
       if (!grads[i] && xs[i]) report.sources[i].blocked_by = find_blocker(ys, xs[i].output());
+      if (!grads[i].is_dense()) continue;
+      for (const Node* user : dense_users(xs[i].output())) {
+        if (internal::gathered_input(*user) >= 0) report.sources[i].made_dense_by = user;
+      }
     }
   }
 
@@ -142,9 +148,27 @@ class Recorder : public internal::GradientObserver {
     bool made_them;
   };
 
-  void on_slices(Output value, Output user, bool made_them) override {
+  void on_term(Output value, const Value& term, Output user, bool made_them) override {
+    if (!term.is_slices()) return dense_users_[value].push_back(user);
     arrivals_[value].push_back({user, made_them});
     report.sparse_edges.push_back({value, user.node});
+  }
+
+  // The ops that give a value dense terms, other than those that only pass them on.
+  std::vector<const Node*> dense_users(Output value) {
+    std::vector<const Node*> found;
+    absl::flat_hash_set<Output> seen;
+    for (std::deque pending = {value}; !pending.empty(); pending.pop_front()) {
+      for (const Output user : std::vector(dense_users_[pending.front()])) {
+        if (!seen.insert(user).second) continue;
+        if (internal::only_rearranges(*user.node) && !dense_users_[user].empty()) {
+          pending.push_back(user);
+        } else {
+          found.push_back(user.node);
+        }
+      }
+    }
+    return found;
   }
 
   void on_conversion(Output value, const Value& slices, Cause cause, const Node& forced_by,
@@ -154,6 +178,10 @@ class Recorder : public internal::GradientObserver {
                              .forced_by = &forced_by,
                              .warns = warns,
                              .why_unknown = internal::why_shape_is_unknown(slices)};
+    if (cause == Cause::dense_term) {
+      const std::vector<const Node*> users = dense_users(value);
+      if (!users.empty()) conversion.forced_by = users.front();
+    }
     if (slices.origin().gather != nullptr) conversion.gathers = {slices.origin().gather};
     trace(conversion);
     report.conversions.push_back(std::move(conversion));
@@ -184,6 +212,7 @@ class Recorder : public internal::GradientObserver {
 
   bool measures_;
   absl::flat_hash_map<Output, std::vector<Arrival>> arrivals_;
+  absl::flat_hash_map<Output, std::vector<Output>> dense_users_;
 };
 
 // Fixes.
@@ -191,9 +220,7 @@ class Recorder : public internal::GradientObserver {
 std::string fix_without_option(const Conversion& conversion) {
   const std::string op = conversion.forced_by->label();
   if (conversion.cause == Conversion::Cause::dense_term) {
-    return op +
-           " uses every row, so this gradient is dense in any case. If the gathered rows are "
-           "enough for it, as for a penalty, give it only those.";
+    return internal::advice_for_use(*conversion.forced_by, false).fix;
   }
   if (conversion.cause == Conversion::Cause::loop_variable) {
     return "The gradient of a variable of " + op +
@@ -217,7 +244,7 @@ std::string fix_without_option(const Conversion& conversion) {
 
 // `remaining` are the conversions that keep_sparse leaves.
 std::string fix_for(const Conversion& conversion, const std::vector<Conversion>& remaining) {
-  const std::string option = "Pass {.keep_sparse = true} to gradients or minimize (--keep-sparse)";
+  const std::string option(internal::kPassKeepSparse);
   const Conversion* later = nullptr;
   for (const Conversion& other : remaining) {
     if (other.value == conversion.value) return fix_without_option(other);
@@ -241,6 +268,10 @@ GradientReport explain(const Values& ys, const Values& xs, GradientOptions optio
     remaining = Recorder(ys, xs, {.keep_sparse = true}, false, line).report.conversions;
   }
   for (Conversion& conversion : report.conversions) conversion.fix = fix_for(conversion, remaining);
+  for (GradientReport::Source& source : report.sources) {
+    if (source.made_dense_by == nullptr) continue;
+    source.fix = internal::advice_for_use(*source.made_dense_by, !options.keep_sparse).fix;
+  }
   if (figures != nullptr) {
     for (const Value& inner : recorder.figures) figures->push_back(collected(inner));
     for (const GradientReport::Source& source : report.sources) {

@@ -29,6 +29,9 @@ struct GradientReport {
     /// For None: the op that lets no gradient through, or null if no `y` depends on `x` at all.
     const Node* blocked_by = nullptr;
     std::optional<GradientCost> cost = {};
+    /// An op that reads only a part of `x` but gives it a dense gradient, and what to do about it.
+    const Node* made_dense_by = nullptr;
+    std::string fix = {};
   };
 
   /// A place where IndexedSlices become dense.

@@ -1,5 +1,6 @@
 #include <ostream>
 
+#include "runnel/inspect/audit/advice.h"
 #include "runnel/inspect/format_bytes.h"
 #include "runnel/inspect/gradient_report.h"
 #include "runnel/ops/state/variables.h"
@@ -8,12 +9,9 @@
 namespace runnel {
 namespace {
 
+using internal::describe;
 using internal::format_bytes;
 using Conversion = GradientReport::Conversion;
-
-std::string describe(const Node& node) {
-  return internal::printable(node.line ? to_string(node.label(), " at ", node.line) : node.label());
-}
 
 std::string describe(const GradientCost& cost, bool is_sparse) {
   if (!is_sparse) return format_bytes(cost.dense_bytes);
@@ -39,6 +37,9 @@ void print(std::ostream& out, const GradientReport::Source& source) {
     out << "none, as the result does not depend on it";
   }
   out << '\n';
+  if (source.made_dense_by == nullptr) return;
+  out << "    made by  " << describe(*source.made_dense_by) << "\n    fix      "
+      << internal::printable(source.fix) << '\n';
 }
 
 const char* reason(Conversion::Cause cause) {
@@ -65,7 +66,10 @@ void print(std::ostream& out, const Conversion& conversion) {
 std::ostream& operator<<(std::ostream& out, const GradientReport& report) {
   out << "Gradients:\n";
   for (const GradientReport::Source& source : report.sources) print(out, source);
-  if (report.conversions.empty()) out << "\nNo IndexedSlices are made dense.\n";
+  if (report.conversions.empty()) {
+    out << "\nNo IndexedSlices are made dense. That holds only until the gradients are returned: "
+           "audit_sparsity (runnel audit) checks the rest of a step.\n";
+  }
   for (size_t i = 0; i < report.conversions.size(); ++i) {
     out << "\nConversion " << i + 1 << ": ";
     print(out, report.conversions[i]);

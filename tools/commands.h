@@ -30,6 +30,7 @@ struct Arguments {
   std::string out;
   int threads = 0;
   bool no_passes = false;
+  bool stop_at_nan = false;
   std::optional<double> benchmark;
   bool profile = false;
   std::string trace;
@@ -42,6 +43,7 @@ struct Arguments {
 
 std::string run(const Arguments& arguments);
 std::string grad(const Arguments& arguments);
+std::string audit(const Arguments& arguments);
 std::string show(const Arguments& arguments);
 
 }  // namespace runnel::tools

@@ -24,6 +24,9 @@ constexpr const char* kRunExamples = R"(  echo '{"x": [[1], [2]]}' | runnel run 
 constexpr const char* kGradExamples =
     R"(  runnel grad model.ckpt.meta --checkpoint model.ckpt --inputs batch.json --of loss:0 --wrt w:0
 )";
+constexpr const char* kAuditExamples =
+    R"(  runnel audit graph.pb --init init --inputs batch.json --target train --fetch loss:0
+)";
 
 std::string examples(const std::string& lines) { return "Examples:\n" + lines; }
 
@@ -49,7 +52,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* help, const c
   return command;
 }
 
-void add_common_options(CLI::App& command, Arguments& arguments) {
+void add_session_options(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--signature", arguments.signature,
                   "Inputs and outputs go by this signature's names.")
@@ -66,12 +69,18 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
         return has_both ? "" : "expected NAME=FILE.npy, but got '" + text + "'";
       });
   command.add_flag("--json", arguments.json, "Prints the outputs as JSON.");
-  command.add_option("--out", arguments.out, "Also writes each output there, as NAME.npy.")
-      ->type_name("DIR");
   command.add_option("--threads", arguments.threads, "Caps the threads used.")
       ->type_name("N")
       ->check(within(1, 1024));
   command.add_flag("--no-passes", arguments.no_passes, "Runs the graph with no optimisation.");
+}
+
+void add_common_options(CLI::App& command, Arguments& arguments) {
+  add_session_options(command, arguments);
+  command.add_option("--out", arguments.out, "Also writes each output there, as NAME.npy.")
+      ->type_name("DIR");
+  command.add_flag("--stop-at-nan", arguments.stop_at_nan,
+                   "Fails at the first op that makes a NaN.");
   command
       .add_option("--benchmark", arguments.benchmark,
                   "Repeats the run for this long, and reports its median time.")
@@ -116,7 +125,7 @@ int execute(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs, differentiates and serves TensorFlow's graphs.", "runnel");
   app.set_version_flag("--version", "runnel " RUNNEL_VERSION);
-  app.footer(examples(std::string(kShowExamples) + kRunExamples + kGradExamples) +
+  app.footer(examples(std::string(kShowExamples) + kRunExamples + kGradExamples + kAuditExamples) +
              "\nrunnel SUBCOMMAND --help lists the options.");
   app.require_subcommand(0, 1);
 
@@ -149,6 +158,13 @@ int execute(int argc, char** argv) {
                       "Draws for Graphviz where the gradients are sparse, and runs nothing.",
                       arguments);
 
+  CLI::App& auditing =
+      add_command(app, "audit", "Finds the work in a step that follows a table's size.",
+                  kAuditExamples, arguments);
+  add_list(auditing, "--target", "OP", arguments.targets, "An op that the step runs.");
+  add_list(auditing, "--fetch", "TENSOR", arguments.fetches, "An output that the step computes.");
+  add_session_options(auditing, arguments);
+
   CLI::App& showing = add_command(app, "show", "Lists a model's signatures, variables and ops.",
                                   kShowExamples, arguments);
   add_drawing_options(showing, "Draws the graph for Graphviz instead.", arguments);
@@ -165,7 +181,7 @@ int execute(int argc, char** argv) {
     std::cerr << app.help();
     return kWrongUsage;
   }
-  const auto command = running ? run : differentiating ? grad : show;
+  const auto command = running ? run : differentiating ? grad : auditing ? audit : show;
   std::cout << (app.got_subcommand("decode") ? decode() : command(arguments)) << std::flush;
   if (!std::cout) fail_with(absl::StatusCode::kUnavailable, "Cannot write to standard output.");
   return 0;

@@ -46,7 +46,41 @@ Json json_of(const Conversion& conversion) {
           {"cost", json_of(conversion.cost)}};
 }
 
+Json json_of(const std::vector<SparsityAudit::Cost>& costs) {
+  Json list = Json::array();
+  for (const SparsityAudit::Cost& cost : costs) {
+    list.push_back({{"op", cost.op->name},
+                    {"type", cost.op->op->name},
+                    {"phase", to_string(cost.phase)},
+                    {"cause", cost.cause},
+                    {"bytes", cost.bytes},
+                    {"seconds", cost.seconds},
+                    {"fix", cost.fix},
+                    {"fix_changes_model", cost.fix_changes_model}});
+  }
+  return list;
+}
+
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
 }  // namespace
+
+std::string audit_to_json(const SparsityAudit& audit) {
+  Json tables = Json::array();
+  for (const SparsityAudit::Table& table : audit.tables) {
+    tables.push_back({{"name", table.name},
+                      {"rows", table.rows},
+                      {"rows_touched", table.rows_touched},
+                      {"costs", json_of(table.costs)}});
+  }
+  Json loops = Json::array();
+  for (const SparsityAudit::Loop& loop : audit.loops) {
+    loops.push_back({{"name", loop.op->name}, {"costs", json_of(loop.costs)}});
+  }
+  return text_of({{"tables", tables}, {"loops", loops}});
+}
 
 std::string report_to_json(const GradientReport& report, const std::vector<std::string>& names) {
   Json sources = Json::array();
@@ -56,14 +90,15 @@ std::string report_to_json(const GradientReport& report, const std::vector<std::
     sources.push_back({{"name", names[i]},
                        {"gradient", source.gradient ? kind : "none"},
                        {"blocked_by", json_of(source.blocked_by)},
+                       {"made_dense_by", json_of(source.made_dense_by)},
+                       {"fix", source.fix.empty() ? Json() : Json(source.fix)},
                        {"cost", json_of(source.cost)}});
   }
   Json conversions = Json::array();
   for (const Conversion& conversion : report.conversions) {
     conversions.push_back(json_of(conversion));
   }
-  const Json all = {{"sources", sources}, {"conversions", conversions}};
-  return all.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+  return text_of({{"sources", sources}, {"conversions", conversions}});
 }
 
 }  // namespace runnel::tools

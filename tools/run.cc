@@ -1,4 +1,4 @@
-// runnel run and runnel grad.
+// runnel run, runnel grad and runnel audit.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -51,11 +51,11 @@ class Job {
   explicit Job(const Arguments& arguments)
       : arguments_(arguments),
         model_(or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}))),
-        session_(
-            model_.graph(),
-            {.threads = arguments.threads,
-             .passes = arguments.no_passes ? Passes::none() : Passes(),
-             .profiler = arguments.profile || !arguments.trace.empty() ? &profiler_ : nullptr}) {
+        session_(model_.graph(),
+                 {.threads = arguments.threads,
+                  .passes = arguments.no_passes ? Passes::none() : Passes(),
+                  .profiler = arguments.profile || !arguments.trace.empty() ? &profiler_ : nullptr,
+                  .stop_at_nan = arguments.stop_at_nan}) {
     if (!arguments.signature.empty()) {
       signature_ = or_throw(model_.signature(arguments.signature));
     } else if (arguments.fetches.empty() && arguments.targets.empty() && arguments.of.empty()) {
@@ -68,8 +68,15 @@ class Job {
     }
   }
 
-  Names default_outputs() const {
+  Names fetched_names() const {
+    if (!arguments_.fetches.empty()) return without_repeats(arguments_.fetches);
     return signature_ ? internal::keys_of(signature_->outputs) : Names();
+  }
+
+  Values fetches() const {
+    Values values;
+    for (const std::string& name : fetched_names()) values.push_back(output(name));
+    return values;
   }
 
   Value output(const std::string& name) const { return find(name, &Signature::outputs); }
@@ -119,6 +126,14 @@ class Job {
     feeds_ = read_feeds();
     initialize();
     return or_throw(explain_gradients(session_, y, sources, feeds_, options));
+  }
+
+  SparsityAudit audit() {
+    Values step = fetches();
+    for (const Value& target : operations(arguments_.targets)) step.push_back(target);
+    feeds_ = read_feeds();
+    initialize();
+    return or_throw(audit_sparsity(session_, step, feeds_));
   }
 
  private:
@@ -215,11 +230,13 @@ class Job {
 
 std::string run(const Arguments& arguments) {
   Job job(arguments);
-  const Names names =
-      arguments.fetches.empty() ? job.default_outputs() : without_repeats(arguments.fetches);
-  Values fetches;
-  for (const std::string& name : names) fetches.push_back(job.output(name));
-  return job.execute(names, fetches);
+  return job.execute(job.fetched_names(), job.fetches());
+}
+
+std::string audit(const Arguments& arguments) {
+  Job job(arguments);
+  const SparsityAudit found = job.audit();
+  return arguments.json ? audit_to_json(found) : to_string(found);
 }
 
 std::string grad(const Arguments& arguments) {

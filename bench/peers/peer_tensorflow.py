@@ -130,6 +130,17 @@ def sparse_step(inputs: Inputs) -> Job:
         return Job([tf.gather(table, ids[:16])])
 
 
+def word2vec(inputs: Inputs) -> Job:
+    vectors, outputs = (tf.Variable(tf.tile(inputs["block"], [1000, 1])) for _ in range(2))
+    ids = fed(inputs, "centres")
+    centres = tf.gather(vectors, ids)
+    true = tf.reduce_sum(centres * tf.gather(outputs, fed(inputs, "contexts")), 1)
+    drawn = tf.reduce_sum(centres[:, None] * tf.gather(outputs, fed(inputs, "negatives")), 2)
+    loss = tf.reduce_sum(tf.nn.softplus(-true)) + tf.reduce_sum(tf.nn.softplus(drawn))
+    with tf.control_dependencies([tf.train.GradientDescentOptimizer(0.001).minimize(loss)]):
+        return Job([tf.gather(vectors, ids[:16])])
+
+
 def lookup(inputs: Inputs) -> Job:
     return Job([tf.gather(fed(inputs, "table"), fed(inputs, "ids"))])
 
@@ -296,6 +307,7 @@ JOBS: dict[str, Callable[[Inputs], Job]] = {
             custom_cell,
             beam_search,
             sparse_step,
+            word2vec,
             lookup,
             matmul,
             scalar_loop,

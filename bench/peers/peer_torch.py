@@ -111,6 +111,24 @@ def sparse_step(inputs: Inputs) -> Run:
     return run
 
 
+def word2vec(inputs: Inputs) -> Run:
+    ids, contexts, negatives, block = tensors(inputs).values()
+    vectors, outputs = (block.repeat(1000, 1).requires_grad_() for _ in range(2))
+    optimizer = torch.optim.SGD([vectors, outputs], 0.001)
+    rows = partial(functional.embedding, sparse=True)
+
+    def run() -> list[torch.Tensor]:
+        optimizer.zero_grad()
+        centres = rows(ids, vectors)
+        true = (centres * rows(contexts, outputs)).sum(1)
+        drawn = (centres[:, None] * rows(negatives, outputs)).sum(2)
+        (functional.softplus(-true).sum() + functional.softplus(drawn).sum()).backward()
+        optimizer.step()
+        return [vectors.detach()[ids[:16]]]
+
+    return run
+
+
 def lookup(inputs: Inputs) -> Run:
     table, ids = tensors(inputs).values()
     return lambda: [table.index_select(0, ids)]
@@ -231,6 +249,7 @@ peer_main(
         "array_loop": partial(recurrence, gather=False),
         **{f.__name__: f for f in (bilstm, ctc_training, custom_cell, sparse_step, lookup, matmul)},
         **{f.__name__: f for f in (lstm, gru_training, graph_convolution, softmax_loss)},
+        "word2vec": word2vec,
         "normed_lstm_training": partial(squares, normed_lstm, ["w"]),
         "attention_training": partial(squares, attend, ["memory", "q", "w"]),
         "transformer": partial(inference, encode),

@@ -90,6 +90,20 @@ def sparse_step() -> Inputs:
     }
 
 
+def word2vec() -> Inputs:
+    """A descent step of skip-gram on 1,024 pairs, each with 5 negative words of its own.
+
+    Both tables have 1,000,000 rows, and start as `block` repeated.
+    """
+    words = np.random.default_rng(1).zipf(1.1, (1024, 7)) % 1_000_000
+    return {
+        "centres": words[:, 0].copy(),
+        "contexts": words[:, 1].copy(),
+        "negatives": words[:, 2:].copy(),
+        "block": normal(2, 1000, 64, scale=0.1),
+    }
+
+
 def matmul() -> Inputs:
     return {"a": normal(0, 1024, 1024), "b": normal(1, 1024, 1024)}
 
@@ -215,6 +229,7 @@ WORKLOADS: dict[str, tuple[str, Callable[[], Inputs]]] = {
     "beam_dna": ("beam_search", partial(beam_search, 400, 32, 5, 30)),
     "beam_text": ("beam_search", partial(beam_search, 100, 8, 80, 100)),
     "sparse_step": ("sparse_step", sparse_step),
+    "word2vec": ("word2vec", word2vec),
     "lookup": ("lookup", lookup),
     "matmul_1024": ("matmul", matmul),
     "scalar_loop": ("scalar_loop", scalar_loop),

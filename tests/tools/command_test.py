@@ -215,6 +215,22 @@ class Contract(unittest.TestCase):
         outputs = json.loads(done.stdout)["outputs"]
         self.assertEqual((outputs["float"]["values"], outputs["double"]), ([2], None))
 
+    def test_audit_reads_tensorflows_own_step(self) -> None:
+        for case, target, phases in (
+            ("adagrad_sparse_resource", "Adagrad", set()),
+            ("adam_sparse_ref", "Adam", {"update"}),
+        ):
+            folder = CASES / f"optimizers-{case}"
+            inputs = json.loads((folder / "case.json").read_text())["inputs"]
+            step = ("audit", "graph.pb", "--init", "init", "--target", target)
+            (table,) = json.loads(runnel(*step, "--json", inputs=inputs, cwd=folder).stdout)[
+                "tables"
+            ]
+            self.assertEqual((table["name"], table["rows"]), ("Variable", 6))
+            self.assertEqual(table["rows_touched"], len(set(inputs["x0:0"]["values"])))
+            self.assertEqual({cost["phase"] for cost in table["costs"]}, phases)
+            self.assertIn("of 6 rows touched", runnel(*step, inputs=inputs, cwd=folder).stdout)
+
     def test_benchmark_reports_no_values(self) -> None:
         done = self.run_graph("--fetch", "float", "--benchmark", "0", "--json", inputs={"float": 1})
         self.assertEqual(json.loads(done.stdout).keys(), {"seconds"})
