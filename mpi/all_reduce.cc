@@ -78,17 +78,17 @@ class AllReduceKernel {
                 "first step, once rank 0 has initialised or restored the variables.");
     }
     const Header mine = header_of(context);
-    Meeting meeting(*settings_.channel, context.device(), label_);
-    if (meeting.channel().size() == 1 && mine.weight > 0) {
+    Rendezvous rendezvous(*settings_.channel, context.device(), label_);
+    if (rendezvous.channel().size() == 1 && mine.weight > 0) {
       for (int i = 0; i < node_.output_count(); ++i) context.output(i) = context.take(i);
       return;
     }
-    const std::vector<Header> headers = meeting.open(mine, [&] { return describe(&context); });
+    const std::vector<Header> headers = rendezvous.open(mine, [&] { return describe(&context); });
     const std::vector<double> factors = factors_of(headers);
-    sum_dense(context, meeting, mine, factors[meeting.channel().rank()]);
-    const std::vector<Tensor> messages = meeting.channel().all_gather(
-        meeting.waiter(), pack_slices(context, mine.slice_bytes), slice_bytes_of(headers));
-    meeting.finish();
+    sum_dense(context, rendezvous, mine, factors[rendezvous.channel().rank()]);
+    const std::vector<Tensor> messages = rendezvous.channel().all_gather(
+        rendezvous.waiter(), pack_slices(context, mine.slice_bytes), slice_bytes_of(headers));
+    rendezvous.finish();
     unpack_slices(context, messages, factors);
   }
 
@@ -155,7 +155,7 @@ class AllReduceKernel {
     return factors;
   }
 
-  void sum_dense(KernelContext& context, const Meeting& meeting, const Header& mine,
+  void sum_dense(KernelContext& context, const Rendezvous& rendezvous, const Header& mine,
                  double factor) const {
     for (const DType dtype : kSummedTypes) {
       std::vector<int> members;
@@ -176,7 +176,7 @@ class AllReduceKernel {
           put(cursor, context.input(i).data(), context.input(i).byte_size());
         scale(buffer, 0, buffer.size(), factor);
       }
-      buffer = meeting.channel().sum(meeting.waiter(), std::move(buffer));
+      buffer = rendezvous.channel().sum(rendezvous.waiter(), std::move(buffer));
       int64_t offset = 0;
       for (const int i : members) {
         const Tensor& input = context.input(i);
@@ -318,14 +318,15 @@ std::vector<Value> add_all_reduce(const World& world, const std::vector<Value>& 
   return results;
 }
 
-void sit_out_all_reduce(const Meeting& meeting, const std::vector<Header>& headers) {
-  const Waiter& waiter = meeting.waiter();
+void sit_out_all_reduce(const Rendezvous& rendezvous, const std::vector<Header>& headers) {
+  const Waiter& waiter = rendezvous.waiter();
   for (size_t buffer = 0; buffer < kSummedTypes.size(); ++buffer) {
     int64_t elements = 0;
     for (const Header& header : headers) elements = std::max(elements, header.elements[buffer]);
-    meeting.channel().sum(waiter, waiter.device.zeros(kSummedTypes[buffer], {elements}));
+    rendezvous.channel().sum(waiter, waiter.device.zeros(kSummedTypes[buffer], {elements}));
   }
-  meeting.channel().all_gather(waiter, waiter.device.allocate(uint8, {0}), slice_bytes_of(headers));
+  rendezvous.channel().all_gather(waiter, waiter.device.allocate(uint8, {0}),
+                                  slice_bytes_of(headers));
 }
 
 std::vector<Value> all_reduce(const World& world, const Values& values, SourceLine line) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runnel/mpi/meeting.h"
+#include "runnel/mpi/rendezvous.h"
 
 namespace runnel::mpi {
 
@@ -20,7 +20,7 @@ std::vector<Value> add_all_reduce(const World& world, const std::vector<Value>& 
                                   const Reduction& reduction, SourceLine line);
 
 /// Takes part, with no data, in the all-reduce of those ranks whose headers ask for one.
-void sit_out_all_reduce(const Meeting& meeting, const std::vector<Header>& headers);
+void sit_out_all_reduce(const Rendezvous& rendezvous, const std::vector<Header>& headers);
 
 /// A session's resource, with no name.
 struct BroadcastRecord {

@@ -22,19 +22,19 @@ struct Settings : internal::Attachment {
 };
 
 // Strings go as their lengths, and then all their bytes.
-Tensor broadcast_strings(const Meeting& meeting, Tensor strings, int root) {
-  Channel& channel = meeting.channel();
+Tensor broadcast_strings(const Rendezvous& rendezvous, Tensor strings, int root) {
+  Channel& channel = rendezvous.channel();
   std::vector<int64_t> lengths;
   std::vector<uint8_t> bytes;
   for (const std::string& text : strings.values<std::string>()) {
     lengths.push_back(std::ssize(text));
     bytes.insert(bytes.end(), text.begin(), text.end());
   }
-  const Tensor all_lengths = channel.broadcast(meeting.waiter(), lengths, root);
+  const Tensor all_lengths = channel.broadcast(rendezvous.waiter(), lengths, root);
   int64_t total = 0;
   for (const int64_t length : all_lengths.values<int64_t>()) total += length;
   bytes.resize(total);
-  const Tensor all_bytes = channel.broadcast(meeting.waiter(), bytes, root);
+  const Tensor all_bytes = channel.broadcast(rendezvous.waiter(), bytes, root);
 
   const char* text = all_bytes.data<char>();
   const int64_t* length = all_lengths.data<int64_t>();
@@ -51,7 +51,7 @@ class Variables {
   Variables(const Graph& graph, Resources& resources)
       : variables_(graph.variables()), resources_(resources) {}
 
-  /// The description for `Meeting::open`.
+  /// The description for `Rendezvous::open`.
   std::string describe(std::string_view op_name) const {
     std::string text(op_name);
     for (const Variable& variable : variables_) {
@@ -73,9 +73,9 @@ class Variables {
   }
 
   /// Sets them to the root's, which alone gives `values`.
-  void broadcast(const Meeting& meeting, const std::vector<Tensor>& values, int root) const {
-    Channel& channel = meeting.channel();
-    const Waiter& waiter = meeting.waiter();
+  void broadcast(const Rendezvous& rendezvous, const std::vector<Tensor>& values, int root) const {
+    Channel& channel = rendezvous.channel();
+    const Waiter& waiter = rendezvous.waiter();
     const bool is_root = channel.rank() == root;
     // A shape may be known only from the value.
     std::vector<Shape> shapes(variables_.size());
@@ -88,7 +88,7 @@ class Variables {
 
     for (size_t i = 0; i < variables_.size(); ++i) {
       Tensor value = is_root ? values[i] : waiter.device.allocate(variables_[i].dtype(), shapes[i]);
-      value = value.dtype() == string ? broadcast_strings(meeting, std::move(value), root)
+      value = value.dtype() == string ? broadcast_strings(rendezvous, std::move(value), root)
                                       : channel.broadcast(waiter, std::move(value), root);
       if (is_root) continue;
       VariableState& state = state_of(variables_[i]);
@@ -109,41 +109,42 @@ class Variables {
   Resources& resources_;
 };
 
-void run_broadcast(Meeting& meeting, const Variables& variables) {
+void run_broadcast(Rendezvous& rendezvous, const Variables& variables) {
   const std::string description = variables.describe("broadcast_variables");
-  // Before the meeting, so that a variable with no value does not put the root out of step.
+  // Before the rendezvous, so that a variable with no value does not put the root out of step.
   const std::vector<Tensor> values =
-      meeting.channel().rank() == 0 ? variables.read() : std::vector<Tensor>();
-  meeting.open({Purpose::broadcast, std::hash<std::string>()(description)},
-               [&] { return std::string(description); });
-  variables.broadcast(meeting, values, 0);
+      rendezvous.channel().rank() == 0 ? variables.read() : std::vector<Tensor>();
+  rendezvous.open({Purpose::broadcast, std::hash<std::string>()(description)},
+                  [&] { return std::string(description); });
+  variables.broadcast(rendezvous, values, 0);
 }
 
-void run_join(Meeting& meeting, const Variables& variables) {
+void run_join(Rendezvous& rendezvous, const Variables& variables) {
   const std::string description = variables.describe("join");
   Header mine = {Purpose::join, std::hash<std::string>()(description)};
   const auto is_joining = [](const Header& header) { return header.purpose == Purpose::join; };
   std::vector<Header> headers;
   for (;; ++mine.missed) {
-    headers = meeting.open(mine, [&] { return std::string(description); });
+    headers = rendezvous.open(mine, [&] { return std::string(description); });
     if (std::all_of(headers.begin(), headers.end(), is_joining)) break;
-    sit_out_all_reduce(meeting, headers);
+    sit_out_all_reduce(rendezvous, headers);
   }
   const auto is_current = [](const Header& header) { return header.missed == 0; };
   if (std::all_of(headers.begin(), headers.end(), is_current)) return;
   // The last rank to arrive has missed nothing.
   const int root = std::find_if(headers.begin(), headers.end(), is_current) - headers.begin();
   variables.broadcast(
-      meeting, meeting.channel().rank() == root ? variables.read() : std::vector<Tensor>(), root);
+      rendezvous, rendezvous.channel().rank() == root ? variables.read() : std::vector<Tensor>(),
+      root);
 }
 
-template <void (*run)(Meeting&, const Variables&)>
+template <void (*run)(Rendezvous&, const Variables&)>
 Kernel bind(const Node& node, Resources& resources) {
   const auto* settings = &internal::attachment_of<Settings>(node);
   return [settings, &resources, label = label_of(node)](KernelContext& context) {
-    Meeting meeting(*settings->channel, context.device(), label);
-    run(meeting, Variables(*settings->graph, resources));
-    meeting.finish();
+    Rendezvous rendezvous(*settings->channel, context.device(), label);
+    run(rendezvous, Variables(*settings->graph, resources));
+    rendezvous.finish();
   };
 }
 

@@ -20,8 +20,9 @@ struct Waiter {
   std::string_view label;
 };
 
-/// Every rank must make the same transfers, of the same sizes; `Meeting` sees to that. A transfer
-/// throws if the waiter's run is interrupted, and the channel can then never be used again.
+/// Every rank must make the same transfers, of the same sizes; `Rendezvous` sees to that. A
+/// transfer throws if the waiter's run is interrupted, and the channel can then never be used
+/// again.
 class Channel {
  public:
   explicit Channel(const WorldOptions& options);

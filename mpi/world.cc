@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "runnel/mpi/distributed.h"
-#include "runnel/mpi/meeting.h"
+#include "runnel/mpi/rendezvous.h"
 #include "runnel/ops/array/slicing.h"
 
 namespace runnel::mpi {
 namespace {
 
-// Answers the others' meetings, which then fail, until they are all leaving too.
+// Answers the others' rendezvous, which then fail, until they are all leaving too.
 void leave(Channel& channel) {
   const Device device;
   const Header leaving = {.purpose = Header::Purpose::leave};

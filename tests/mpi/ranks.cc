@@ -449,7 +449,7 @@ TEST(DISABLED_Ending, ARankEndsEarly) {
   }
 }
 
-// Rank 0 leaves through ~World, and the others must meet it.
+// Rank 0 leaves through ~World, and the others must synchronise with it.
 TEST(DISABLED_Ending, TheProgramFinalizes) {
   if (rank() == 0) return;
   Graph graph;

@@ -34,11 +34,11 @@ struct Header {
 };
 
 /// One rank's part in one collective: `open`, transfers on the channel, and `finish`. If anything
-/// else throws in between, the rank stays out of step, and its later meetings throw.
-class Meeting {
+/// else throws in between, the rank stays out of step, and its later rendezvous throw.
+class Rendezvous {
  public:
   /// `label` names the collective in messages, and must outlive this.
-  Meeting(Channel& channel, const Device& device, std::string_view label);
+  Rendezvous(Channel& channel, const Device& device, std::string_view label);
 
   /// Waits for every rank, and returns their headers. Throws, on all ranks alike, if one has left
   /// or they disagree; a join agrees with any all-reduce. `describe` gives a line for the

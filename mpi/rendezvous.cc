@@ -1,4 +1,4 @@
-#include "runnel/mpi/meeting.h"
+#include "runnel/mpi/rendezvous.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ namespace runnel::mpi {
 using absl::StatusCode;
 using Purpose = Header::Purpose;
 
-Meeting::Meeting(Channel& channel, const Device& device, std::string_view label)
+Rendezvous::Rendezvous(Channel& channel, const Device& device, std::string_view label)
     : channel_(channel), waiter_{device, label}, turn_(channel.mutex, std::try_to_lock) {
   if (!turn_.owns_lock()) {
     fail_with(StatusCode::kFailedPrecondition, "Another thread of rank ", channel.rank(),
@@ -27,7 +27,8 @@ Meeting::Meeting(Channel& channel, const Device& device, std::string_view label)
   }
 }
 
-std::vector<Header> Meeting::open(const Header& mine, absl::FunctionRef<std::string()> describe) {
+std::vector<Header> Rendezvous::open(const Header& mine,
+                                     absl::FunctionRef<std::string()> describe) {
   channel_.is_out_of_step = channel_.size() > 1;
   std::vector<Header> headers = gather_objects(channel_, waiter_, mine, /*is_arrival=*/true);
 
@@ -53,7 +54,7 @@ std::vector<Header> Meeting::open(const Header& mine, absl::FunctionRef<std::str
   return headers;
 }
 
-void Meeting::explain_difference(const std::string& description, int a, int b) {
+void Rendezvous::explain_difference(const std::string& description, int a, int b) {
   const std::vector<Tensor> texts =
       channel_.all_gather(waiter_, std::vector<uint8_t>(description.begin(), description.end()),
                           gather_objects<int64_t>(channel_, waiter_, std::ssize(description)));
