@@ -38,3 +38,17 @@ runnel_find_library(utf8proc utf8proc utf8proc.h)
 runnel_find_library(ICU icui18n unicode/ucsdet.h)
 runnel_find_library(ICU icuuc unicode/ucnv.h)
 list(REMOVE_DUPLICATES runnel_io_missing)
+
+# Without these, the ops that need them are unsupported. An installation needs those that it was
+# built with, which its `runnel_io_extras` lists.
+set(runnel_io_needs ${runnel_io_missing})
+runnel_find_library(RE2 re2 re2/re2.h)
+runnel_find_library(Hashes farmhash farmhash.h)
+runnel_find_library(Hashes highwayhash highwayhash/sip_hash.h)
+set(runnel_io_lacks ${runnel_io_missing})
+set(runnel_io_missing ${runnel_io_needs})
+foreach(extra IN LISTS runnel_io_extras)
+  if(extra IN_LIST runnel_io_lacks)
+    list(APPEND runnel_io_missing ${extra})
+  endif()
+endforeach()

@@ -41,7 +41,7 @@ endforeach()
 
 list(JOIN installed_targets ", " installed_targets)
 configure_file(cmake/runnel-config.cmake.in package/runnel-config.cmake @ONLY)
-write_basic_package_version_file(package/runnel-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/runnel-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/runnel-config.cmake
               ${PROJECT_BINARY_DIR}/package/runnel-config-version.cmake
               cmake/find_io_packages.cmake

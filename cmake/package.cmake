@@ -21,7 +21,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps finds what running needs. These are what building a program needs.
 set(depends libabsl-dev)
 if(TARGET runnel_io AND NOT BUILD_SHARED_LIBS)
-  list(APPEND depends libprotobuf-dev libsnappy-dev libisal-dev libutf8proc-dev libicu-dev)
+  list(APPEND depends libprotobuf-dev libsnappy-dev libisal-dev libutf8proc-dev libicu-dev
+       libre2-dev libfarmhash-dev libhighwayhash-dev)
 endif()
 if(TARGET runnel_mpi AND NOT BUILD_SHARED_LIBS)
   list(APPEND depends libopenmpi-dev)

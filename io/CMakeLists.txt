@@ -23,6 +23,22 @@ target_link_libraries(runnel_io
           protobuf::libprotobuf Snappy::snappy runnel_found::isal runnel_found::utf8proc
           runnel_found::icui18n runnel_found::icuuc)
 target_compile_definitions(runnel_io PRIVATE RUNNEL_LIBRARY_SOURCE)
+set(RUNNEL_IO_EXTRAS "" CACHE INTERNAL "")
+# Links the libraries of an extra, if they were found, and tells its one source so.
+function(runnel_io_extra name source)
+  if(name IN_LIST runnel_io_lacks)
+    list(JOIN ARGN " and " libraries)
+    message(STATUS "Runnel: leaving out the ops that need ${libraries}")
+    return()
+  endif()
+  string(TOUPPER RUNNEL_HAS_${name} definition)
+  set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS ${definition})
+  list(TRANSFORM ARGN PREPEND runnel_found:: OUTPUT_VARIABLE targets)
+  target_link_libraries(runnel_io PRIVATE ${targets})
+  set(RUNNEL_IO_EXTRAS ${RUNNEL_IO_EXTRAS} ${name} CACHE INTERNAL "")
+endfunction()
+runnel_io_extra(RE2 ops/patterns.cc re2)
+runnel_io_extra(Hashes ops/hashes.cc farmhash highwayhash)
 # Nothing here is arithmetic, and the lower level compiles much faster.
 target_compile_options(runnel_io PRIVATE $<$<CONFIG:Release,>:-O1>)
 # These two go through every byte of a language model.
@@ -39,6 +55,7 @@ runnel_layer(runnel_io
   checkpoint.h
   csv.h
   decoding.h
+  features.h
   model.h
   npy.h
   save_model.h

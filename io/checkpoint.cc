@@ -7,7 +7,9 @@
 #include "absl/strings/str_format.h"
 #include "runnel/core/device.h"
 #include "runnel/io/bytes.h"
+#include "runnel/io/checkpoint_slices.h"
 #include "runnel/io/files.h"
+#include "runnel/io/other_formats.h"
 #include "runnel/io/sorted_table.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/tensor_proto.h"
@@ -179,9 +181,30 @@ void rename_to_single_shard(const std::string& prefix, const SortedTable& entrie
 
 struct CheckpointReader::Index {
   struct Shard {
-    explicit Shard(const std::string& path) : file(internal::File::open(path)) {}
+    explicit Shard(const std::string& path) : file(internal::File::open(path)) {
+      std::string start(std::min<uint64_t>(file.size(), 64), '\0');
+      file.read_at(0, start.data(), start.size());
+      internal::refuse_lfs_pointer(path, start);
+    }
+
     internal::File file;
   };
+
+  proto::BundleEntryProto entry_of(const std::string& key) const {
+    proto::BundleEntryProto entry;
+    if (!entries.contains(key) || !internal::parse(entries.at(key), entry) ||
+        entry.shard_id() < 0 || entry.shard_id() >= shards) {
+      fail_with(absl::StatusCode::kDataLoss, "Its entry in the index is malformed.");
+    }
+    return entry;
+  }
+
+  Tensor read(const proto::BundleEntryProto& entry) const {
+    const auto open = open_shards.find(entry.shard_id());
+    if (open != open_shards.end()) return internal::read_tensor(open->second.file, entry);
+    return internal::read_tensor(Shard(internal::data_path(prefix, entry.shard_id(), shards)).file,
+                                 entry);
+  }
 
   std::string prefix;
   internal::SortedTable entries;
@@ -200,6 +223,7 @@ absl::StatusOr<CheckpointReader> CheckpointReader::open(const std::string& prefi
     // A writer leaves an index's data files alone until it has replaced that index.
     internal::read_unreplaced(path, [&] {
       const std::string file = internal::read_file(path);
+      internal::refuse_lfs_pointer(path, file);
       index = std::make_shared<Index>();
       index->prefix = prefix;
       internal::concerning(path, [&] {
@@ -234,19 +258,11 @@ absl::StatusOr<Tensor> CheckpointReader::read(const std::string& key) const {
                 index_->prefix, ".", internal::suggest(key, keys()));
     }
     return internal::concerning(to_string("'", key, "' in checkpoint ", index_->prefix), [&] {
-      proto::BundleEntryProto entry;
-      if (!internal::parse(index_->entries.at(key), entry) || entry.shard_id() < 0 ||
-          entry.shard_id() >= index_->shards) {
-        fail_with(absl::StatusCode::kDataLoss, "Its entry in the index is malformed.");
-      }
-      if (entry.slices_size() > 0) {
-        fail_with(absl::StatusCode::kUnimplemented, "Partitioned variables are not supported.");
-      }
-      const auto open = index_->open_shards.find(entry.shard_id());
-      if (open != index_->open_shards.end()) return internal::read_tensor(open->second.file, entry);
-      const std::string path =
-          internal::data_path(index_->prefix, entry.shard_id(), index_->shards);
-      return internal::read_tensor(internal::File::open(path), entry);
+      const proto::BundleEntryProto entry = index_->entry_of(key);
+      if (entry.slices().empty()) return index_->read(entry);
+      return internal::join_slices(key, entry, [this](const std::string& slice_key) {
+        return index_->read(index_->entry_of(slice_key));
+      });
     });
   });
 }

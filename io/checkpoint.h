@@ -24,8 +24,8 @@ class CheckpointReader {
   /// In sorted order.
   std::vector<std::string> keys() const;
   bool contains(const std::string& key) const;
-  /// NOT_FOUND if there is no such key; UNIMPLEMENTED for a dtype that Runnel lacks, or for a
-  /// partitioned variable.
+  /// NOT_FOUND if there is no such key; UNIMPLEMENTED for a dtype that Runnel lacks. A partitioned
+  /// variable comes whole.
   absl::StatusOr<Tensor> read(const std::string& key) const;
 
  private:

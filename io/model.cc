@@ -67,7 +67,8 @@ std::vector<Feed> asset_feeds(const ModelFile& file, const ImportedGraph& import
   const proto::CollectionDef* older = find_collection(*file.meta_graph, "saved_model_assets");
   if (assets.empty() && older != nullptr) {
     for (const proto::CollectionDef::Any& any : older->any_list().value()) {
-      if (!parse(any.value(), assets.emplace_back())) fail("An asset's entry is malformed.");
+      proto::AssetFileDef& asset = assets.emplace_back(any.asset());
+      if (!any.has_asset() && !parse(any.value(), asset)) fail("An asset's entry is malformed.");
     }
   }
   std::map<std::string, std::string> paths;
@@ -104,8 +105,9 @@ std::unique_ptr<ModelState> load(const std::string& path, const LoadOptions& opt
     const std::string& folder = opened.emplace(path).folder;
     const bool has_own = options.checkpoint.empty() && !folder.empty();
     prefix = has_own ? folder + "/variables/variables" : options.checkpoint;
+    if (prefix.empty()) prefix = opened->checkpoint;
     checkpoint.reset();
-    if (has_own ? exists(prefix + ".index") : !prefix.empty()) {
+    if (options.reads_weights && (has_own ? exists(prefix + ".index") : !prefix.empty())) {
       checkpoint = or_throw(CheckpointReader::open(prefix));
     }
   });
@@ -123,6 +125,8 @@ std::unique_ptr<ModelState> load(const std::string& path, const LoadOptions& opt
   });
   if (checkpoint) {
     model->restores = restore_variables(meta_graph, model->imported, model->graph, *checkpoint);
+  } else if (!options.reads_weights) {
+    leave_variables_unset(meta_graph, model->graph);
   } else if (!file.folder.empty() && needs_checkpoint(model->graph, model->init_steps)) {
     fail_with(absl::StatusCode::kNotFound, "The model has variables, but ", prefix,
               ".index is missing. Copy the whole folder, or name another checkpoint.");
@@ -162,7 +166,7 @@ absl::Status Model::initialize(Session& session, const RunOptions& options) cons
   if (!status.ok() || state_->init_steps.empty()) return status;
   status = run(state_->init_steps, state_->assets);
   if (!absl::IsUnimplemented(status)) return status;
-  // Nothing has run. A step that Runnel cannot take, such as filling a hash table, is left out: the
+  // Nothing has run. A step that Runnel cannot take, such as starting a dataset, is left out: the
   // runs that need its state will fail.
   for (const Value& step : state_->init_steps) {
     status = run(step, state_->assets);

@@ -34,6 +34,8 @@ struct LoadOptions {
   std::vector<CustomOp> ops = {};
   /// The graph's handler, as `Graph::on_warning` sets it, which also gets the warnings of loading.
   WarningHandler on_warning = log_warning;
+  /// If false, no checkpoint is read or needed. That is enough to look at a model.
+  bool reads_weights = true;
 };
 
 /// A way to call a SavedModel. Its values may be dense, sparse, slices or ragged, and are valid
@@ -75,7 +77,8 @@ struct ModelSummary {
 class Model {
  public:
   /// Takes a SavedModel's folder, a folder of numbered versions (for the highest), a GraphDef (.pb
-  /// or .pbtxt) or a MetaGraphDef (.meta). An op that Runnel lacks is no error until it is needed.
+  /// or .pbtxt), a MetaGraphDef (.meta), or the prefix or folder of a checkpoint that has one
+  /// beside it. An op that Runnel lacks is no error until it is needed.
   static absl::StatusOr<Model> load(const std::string& path, const LoadOptions& options = {});
 
   Model(Model&& other) noexcept;

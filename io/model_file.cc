@@ -8,7 +8,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "runnel/io/files.h"
+#include "runnel/io/other_formats.h"
 #include "runnel/io/tensor_proto.h"
 
 namespace runnel::internal {
@@ -18,6 +20,7 @@ namespace fs = std::filesystem;
 using absl::StatusCode;
 
 constexpr int kMostTextNesting = 100;
+constexpr char kAssetType[] = "[type.googleapis.com/tensorflow.AssetFileDef]";
 
 class FirstError : public google::protobuf::io::ErrorCollector {
  public:
@@ -32,19 +35,62 @@ class FirstError : public google::protobuf::io::ErrorCollector {
   std::string text;
 };
 
+bool has_nodes(const proto::GraphDef& graph) { return !graph.node().empty(); }
+bool has_nodes(const proto::MetaGraphDef& graph) { return has_nodes(graph.graph_def()); }
+bool has_nodes(const proto::SavedModel& model) { return !model.meta_graphs().empty(); }
+
+// TensorFlow's `write_graph` writes text by default, whatever the file is called.
+bool looks_like_text(std::string_view content) {
+  return content.find('\0') == content.npos &&
+         (content.find("node {") != content.npos || content.find("node{") != content.npos);
+}
+
 template <class Message>
 Message* read_message(const std::string& path, google::protobuf::Arena& arena) {
   Message* message = Message::default_instance().New(&arena);
   const std::string content = read_file(path);
   if (!path.ends_with(".pbtxt")) {
-    if (parse(content, *message)) return message;
-    const std::string type(message->GetTypeName());
-    fail_with(StatusCode::kDataLoss, path, " is damaged, or is not a binary ",
-              type.substr(type.rfind('.') + 1), ".");
+    const bool is_parsed = parse(content, *message);
+    if (is_parsed && has_nodes(*message)) return message;
+    refuse_other_formats(path, content);
+    if (is_parsed) return message;
+    if (!looks_like_text(content)) {
+      const std::string type(message->GetTypeName());
+      fail_with(StatusCode::kDataLoss, path, " is damaged, or is not a binary ",
+                type.substr(type.rfind('.') + 1), ".");
+    }
   }
-  const std::string problem = parse_text(content, *message, /*skip_unknown_fields=*/true);
+  refuse_lfs_pointer(path, content);
+  const std::string text = absl::StrReplaceAll(content, {{kAssetType, "asset"}});
+  const std::string problem = parse_text(text, *message, /*skip_unknown_fields=*/true);
   if (!problem.empty()) fail_with(StatusCode::kDataLoss, path, ", ", problem);
   return message;
+}
+
+// The prefix of a folder's latest checkpoint, or of its only one. Empty if it has none.
+std::string checkpoint_in(const fs::path& folder) {
+  std::vector<std::string> prefixes;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    if (entry->path().extension() == ".index") prefixes.push_back(folder / entry->path().stem());
+  }
+  if (prefixes.size() < 2) return prefixes.empty() ? "" : prefixes[0];
+  // The folder may have moved since TensorFlow wrote the latest one's path.
+  proto::CheckpointState state;
+  if (exists(folder / "checkpoint")) parse_text(read_file(folder / "checkpoint"), state, true);
+  std::string latest = folder / fs::path(state.model_checkpoint_path()).filename();
+  if (std::ranges::count(prefixes, latest) == 0) {
+    fail(folder.string(), " has ", prefixes.size(), " checkpoints, and does not say which is the ",
+         "latest. Name one by its prefix, such as ", *std::ranges::max_element(prefixes), ".");
+  }
+  return latest;
+}
+
+// The checkpoint that a path names, if it names no model.
+std::string checkpoint_at(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return !exists(path) && exists(path + ".index") ? path : "";
+  return saved_model_in(path).empty() && versions_in(path).empty() ? checkpoint_in(path) : "";
 }
 
 std::string find_saved_model(const std::string& given_folder) {
@@ -120,9 +166,15 @@ std::map<int64_t, std::string> versions_in(const std::string& folder) {
   return versions;
 }
 
-ModelFile::ModelFile(const std::string& given_path) {
+ModelFile::ModelFile(const std::string& given_path) : checkpoint(checkpoint_at(given_path)) {
   std::error_code error;
-  path = fs::is_directory(given_path, error) ? find_saved_model(given_path) : given_path;
+  if (checkpoint.empty()) {
+    path = fs::is_directory(given_path, error) ? find_saved_model(given_path) : given_path;
+  } else if (path = checkpoint + ".meta"; !exists(path)) {
+    fail_with(StatusCode::kNotFound, checkpoint,
+              " is a checkpoint, which has weights but no graph, ", "and there is no ", path,
+              ". Give Runnel a SavedModel or a graph, and this with ", "--checkpoint.");
+  }
   if (fs::path(path).stem() == "saved_model") {
     folder = model_folder(path);
     meta_graph = choose_graph(*read_message<proto::SavedModel>(path, arena), path);

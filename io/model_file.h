@@ -12,8 +12,9 @@ struct ModelFile {
   /// Takes what `Model::load` does.
   explicit ModelFile(const std::string& given_path);
 
-  std::string path;    // The file that was read.
-  std::string folder;  // Empty unless it is a SavedModel.
+  std::string path;        // The file that was read.
+  std::string folder;      // Empty unless it is a SavedModel.
+  std::string checkpoint;  // Its prefix, if the path named a checkpoint.
   google::protobuf::Arena arena;
   proto::MetaGraphDef* meta_graph = nullptr;
 };

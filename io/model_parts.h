@@ -28,6 +28,9 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
                                      const ImportedGraph& imported, Graph& graph,
                                      const CheckpointReader& checkpoint);
 
+/// In place of that, for a model whose weights are not wanted.
+void leave_variables_unset(const proto::MetaGraphDef& meta_graph, Graph& graph);
+
 /// Whether a SavedModel has a variable that its init op does not set.
 bool needs_checkpoint(const Graph& graph, const std::vector<Value>& init_steps);
 

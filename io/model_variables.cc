@@ -7,12 +7,14 @@
 #include "runnel/io/files.h"
 #include "runnel/io/model_file.h"
 #include "runnel/io/model_parts.h"
+#include "runnel/io/ops/tables.h"
 #include "runnel/io/restoring.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/unsupported.h"
 #include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {
@@ -36,8 +38,9 @@ const Node* find_handle(const ImportedGraph& imported, const std::string& name) 
   return is_variable(value) ? value.output().node : nullptr;
 }
 
-// The assignments that running these operations makes, outside loops and conds.
-std::vector<const Node*> assignments_of(const std::vector<Value>& operations) {
+// The assignments that running these operations makes, outside loops and conds, or its other ops.
+std::vector<const Node*> assignments_of(const std::vector<Value>& operations,
+                                        const OpDef& op = kAssign) {
   std::vector<const Node*> pending, assignments;
   pending.reserve(operations.size());
   for (const Value& operation : operations) pending.push_back(operation.output().node);
@@ -47,23 +50,41 @@ std::vector<const Node*> assignments_of(const std::vector<Value>& operations) {
     if (!seen.insert(&node).second) continue;
     pending.insert(pending.end(), node.control_inputs.begin(), node.control_inputs.end());
     for (const Output input : node.inputs) pending.push_back(input.node);
-    if (node.op == &kAssign) assignments.push_back(&node);
+    if (node.op == &op) assignments.push_back(&node);
   }
   return assignments;
 }
 
-// Follows the restore op back to the keys that it reads. Reading the checkpoint here, rather than
-// running that op, lets a model load whose other state Runnel cannot restore.
-absl::flat_hash_map<const Node*, std::string> keys_by_handle(const ImportedGraph& imported,
-                                                             const Value& restore) {
-  absl::flat_hash_map<const Node*, std::string> keys;
+// Follows an input of the restore op back to the key that it reads, if any. Reading the checkpoint
+// here, rather than running that op, lets a model load whose other state Runnel cannot restore.
+const SavedKey* key_behind(const ImportedGraph& imported, Output value) {
+  while (value.node->op == &kIdentity) value = value.node->inputs[0];
+  const auto found = imported.restored_keys.find(value);
+  return found != imported.restored_keys.end() ? &found->second : nullptr;
+}
+
+absl::flat_hash_map<const Node*, SavedKey> keys_by_handle(const ImportedGraph& imported,
+                                                          const Value& restore) {
+  absl::flat_hash_map<const Node*, SavedKey> keys;
   for (const Node* assignment : assignments_of({restore})) {
-    Output value = assignment->inputs[1];
-    while (value.node->op == &kIdentity) value = value.node->inputs[0];
-    const auto key = imported.restored_keys.find(value);
-    if (key != imported.restored_keys.end()) keys[assignment->inputs[0].node] = key->second;
+    const SavedKey* key = key_behind(imported, assignment->inputs[1]);
+    if (key != nullptr) keys[assignment->inputs[0].node] = *key;
   }
   return keys;
+}
+
+// The operations that fill the mutable tables that the checkpoint holds.
+std::vector<Value> restore_tables(const ImportedGraph& imported, const Value& restore,
+                                  const CheckpointReader& checkpoint) {
+  std::vector<Value> fills;
+  for (const Node* fill : assignments_of({restore}, kImportTable)) {
+    const SavedKey* keys = key_behind(imported, fill->inputs[1]);
+    const SavedKey* values = key_behind(imported, fill->inputs[2]);
+    if (keys == nullptr || values == nullptr) continue;
+    fills.push_back(add_op(kImportTable, {fill->inputs[0], or_throw(checkpoint.read(keys->key)),
+                                          or_throw(checkpoint.read(values->key))}));
+  }
+  return fills;
 }
 
 // Turns a variable into an unsupported op, which fails the runs that use it.
@@ -140,22 +161,26 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
                                      const ImportedGraph& imported, Graph& graph,
                                      const CheckpointReader& checkpoint) {
   const std::string& restore_op = meta_graph.saver_def().restore_op_name();
-  absl::flat_hash_map<const Node*, std::string> saver_keys;
-  if (!restore_op.empty()) saver_keys = keys_by_handle(imported, imported.operation(restore_op));
-
   const NameScope scope(graph, "restore");
+  absl::flat_hash_map<const Node*, SavedKey> saver_keys;
   std::vector<Value> initializers;
+  if (!restore_op.empty()) {
+    saver_keys = keys_by_handle(imported, imported.operation(restore_op));
+    initializers = restore_tables(imported, imported.operation(restore_op), checkpoint);
+  }
   std::map<std::string, std::string> missing_keys;
   bool has_found_any = false;
   for (VariableRecord& record : Access::state(graph).variables) {
     const Variable variable(Value(record.handle->output()));
     // The name serves for a graph with no saver, and for a checkpoint that a `Saver` wrote.
     std::string key = variable.name();
+    std::string slice;
     if (const auto saved = saver_keys.find(record.handle); saved != saver_keys.end()) {
-      const std::string& wanted = saved->second;
+      const std::string& wanted = saved->second.key;
       imported.gradients->variables_by_key[wanted] = variable;
       if (checkpoint.contains(wanted) || !checkpoint.contains(key)) {
         key = wanted;
+        slice = saved->second.slice;
       } else if (!wanted.ends_with(kObjectKeySuffix)) {
         // An object's path can only mean the variable itself, but another name may mean anything.
         missing_keys[key] = wanted;
@@ -165,7 +190,7 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
     }
     has_found_any = true;
     try {
-      const Tensor value = read_for_variable(checkpoint, key, variable);
+      const Tensor value = read_for_variable(checkpoint, key, variable, slice);
       initializers.push_back(group(graph, {assign(variable, value)}));
       record.initializer = initializers.back().output().node;
     } catch (const Error& error) {
@@ -180,6 +205,10 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
   forget_variables(Access::state(graph), /*unset_too=*/!restore_op.empty());
   if (!missing_keys.empty()) warn_of_missing_keys(graph, missing_keys);
   return initializers;
+}
+
+void leave_variables_unset(const proto::MetaGraphDef& meta_graph, Graph& graph) {
+  forget_variables(Access::state(graph), !meta_graph.saver_def().restore_op_name().empty());
 }
 
 bool needs_checkpoint(const Graph& graph, const std::vector<Value>& init_steps) {

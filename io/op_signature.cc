@@ -31,6 +31,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 proto::DataType type_named(std::string_view name) {
   if (name == "resource") return proto::DT_RESOURCE;
+  if (name == "complex64") return proto::DT_COMPLEX64;
   if (name == "variant") return proto::DT_VARIANT;
   for (const DType dtype : {float32, float64, int32, int64, uint8, boolean, string}) {
     if (name == name_of(dtype)) return to_proto(dtype);
@@ -48,7 +49,7 @@ AttrValue parse_default(std::string_view kind, const std::string& text) {
   } else if (kind == "bool") {
     value.set_b(text == "true");
   } else if (kind == "string") {
-    value.set_s(text);
+    value.set_s(text == "\\t" ? "\t" : text);
   } else if (kind == "type") {
     value.set_type(type_named(text));
   } else if (kind == "shape") {
@@ -178,7 +179,10 @@ void OpSignature::check(const proto::NodeDef& node, size_t input_count) const {
   };
   for (const Argument& output : outputs) checked_count(output, 0);
   size_t wanted = 0;
-  for (const Argument& input : inputs) wanted += checked_count(input, 1);
+  for (const Argument& input : inputs) {
+    // A list may be empty if the table gives its length a default.
+    wanted += checked_count(input, find_attr({}, input.count_attr) != nullptr ? 0 : 1);
+  }
   if (wanted != input_count) fail("It takes ", wanted, " inputs, but has ", input_count, ".");
 }
 

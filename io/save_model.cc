@@ -123,7 +123,7 @@ absl::Status save_model(Session& session, const std::string& folder,
     proto::SavedModel model;
     model.set_saved_model_schema_version(1);
     const std::vector<Variable> variables = internal::export_meta_graph(
-        session.graph(), signatures, options.extra_variables, *model.add_meta_graphs());
+        session, signatures, options.extra_variables, *model.add_meta_graphs());
     const Results results = internal::or_throw(session.run(variables));
     NamedTensors values;
     for (size_t i = 0; i < variables.size(); ++i) values[variables[i].name()] = results[i].tensor();

@@ -16,7 +16,7 @@ struct SaveOptions {
   std::vector<Variable> extra_variables = {};
 };
 
-/// Writes a SavedModel with what the signatures need of the session's graph and variables.
+/// Writes a SavedModel with what the signatures need of the session's graph, variables and tables.
 ///
 ///     absl::Status status = save_model(session, "path/to/model",
 ///         {{"serving_default", {.inputs = {{"x", x}}, .outputs = {{"y", y}}}}});

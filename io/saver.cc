@@ -9,6 +9,16 @@ namespace runnel {
 using internal::or_throw;
 
 Saver::Saver(Graph& graph, std::vector<Variable> variables) : variables_(std::move(variables)) {
+  for (const Variable& variable : variables_) names_.push_back(variable.name());
+  build(graph);
+}
+
+void Saver::add(const std::string& name, const Variable& variable) {
+  names_.push_back(name);
+  variables_.push_back(variable);
+}
+
+void Saver::build(Graph& graph) {
   const NameScope scope(graph, "save");
   std::vector<Value> assignments;
   for (const Variable& variable : variables_) {
@@ -23,7 +33,7 @@ absl::Status Saver::save(Session& session, const std::string& prefix) const {
   if (!values.ok()) return values.status();
   NamedTensors tensors;
   for (size_t i = 0; i < variables_.size(); ++i) {
-    tensors[variables_[i].name()] = (*values)[i].tensor();
+    tensors[names_[i]] = (*values)[i].tensor();
   }
   return write_checkpoint(prefix, tensors);
 }
@@ -34,9 +44,8 @@ absl::Status Saver::restore(Session& session, const std::string& prefix) const {
     std::vector<Feed> feeds;
     feeds.reserve(variables_.size());
     for (size_t i = 0; i < variables_.size(); ++i) {
-      const Variable& variable = variables_[i];
       feeds.emplace_back(new_values_[i],
-                         internal::read_for_variable(checkpoint, variable.name(), variable));
+                         internal::read_for_variable(checkpoint, names_[i], variables_[i]));
     }
     return session.run(assign_all_, feeds).status();
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,13 @@ class Saver {
   /// For every variable made so far. Make it after the optimizer's step, to include that state.
   explicit Saver(Graph& graph) : Saver(graph, graph.variables()) {}
   Saver(Graph& graph, std::vector<Variable> variables);
+  /// Each variable has its key's name in checkpoints, as after a variable has been renamed.
+  /// It is a template only so that `{}` still means an empty list.
+  template <class = void>
+  Saver(Graph& graph, const std::map<std::string, Variable>& by_name) {
+    for (const auto& [name, variable] : by_name) add(name, variable);
+    build(graph);
+  }
 
   /// As safe against a crash or a full disk as `write_checkpoint` is.
   absl::Status save(Session& session, const std::string& prefix) const;
@@ -23,6 +31,10 @@ class Saver {
   absl::Status restore(Session& session, const std::string& prefix) const;
 
  private:
+  void add(const std::string& name, const Variable& variable);
+  void build(Graph& graph);
+
+  std::vector<std::string> names_;
   std::vector<Variable> variables_;
   std::vector<Value> new_values_;
   Value assign_all_;

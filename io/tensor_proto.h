@@ -19,6 +19,15 @@ std::optional<DType> find_dtype(proto::DataType type);
 DType from_proto(proto::DataType type);
 proto::DataType to_proto(DType dtype);
 
+inline bool is_complex(proto::DataType type) {
+  return type == proto::DT_COMPLEX64 || type == proto::DT_COMPLEX128;
+}
+/// The type of a complex number's parts. Any other type is its own.
+inline proto::DataType real_type(proto::DataType type) {
+  if (!is_complex(type)) return type;
+  return type == proto::DT_COMPLEX64 ? proto::DT_FLOAT : proto::DT_DOUBLE;
+}
+
 Shape from_proto(const proto::TensorShapeProto& shape);
 proto::TensorShapeProto to_proto(const Shape& shape);
 

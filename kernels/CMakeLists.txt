@@ -1,5 +1,12 @@
 runnel_layer(runnel)
 
+# Eigen's Fourier transform needs the standard library's containers, so it cannot be in simd/.
+set(eigen_folders $<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)
+set_source_files_properties(dense/fourier.cc TARGET_DIRECTORY runnel PROPERTIES
+  COMPILE_OPTIONS "-isystem$<JOIN:${eigen_folders},;-isystem>"
+  COMPILE_DEFINITIONS "Eigen=runnel_eigen_fourier;EIGEN_NO_DEBUG"
+  SKIP_PRECOMPILE_HEADERS ON)
+
 # simd/ is compiled once for each level of levels.h. See simd/eigen.h for what its sources may do.
 set(levels baseline)
 include(CheckCXXSymbolExists)

@@ -7,18 +7,24 @@ runnel_layer(runnel
   array/layout.h
   array/selection.h
   array/shapes.h
+  array/shifting.h
   array/slicing.h
   array/tensor_array_options.h
   autodiff/backward.h
   autodiff/gradients.h
+  math/bins.h
+  math/einsum.h
   math/elementwise.h
   math/matmul.h
   math/reductions.h
   math/segments.h
+  math/signal.h
+  math/trigonometry.h
   nn/convolution.h
   nn/ctc.h
   nn/edit_distance.h
   nn/nn.h
+  nn/resize.h
   sparse/indexed_slices.h
   sparse/ragged.h
   sparse/serialize_sparse.h

@@ -62,11 +62,12 @@ void add_session_options(CLI::App& command, Arguments& arguments) {
       .add_option("--inputs", arguments.inputs,
                   "A JSON object from input name to value; - is standard input.")
       ->type_name("FILE");
-  add_list(command, "--feed", "NAME=FILE", arguments.feeds, "One input, from a .npy file.")
+  add_list(command, "--feed", "NAME=FILE", arguments.feeds,
+           "One input: a .npy file, or any other file's bytes as a string.")
       ->check([](const std::string& text) {
         const size_t equals = text.find('=');
         const bool has_both = equals != std::string::npos && equals > 0 && equals + 1 < text.size();
-        return has_both ? "" : "expected NAME=FILE.npy, but got '" + text + "'";
+        return has_both ? "" : "expected NAME=FILE, but got '" + text + "'";
       });
   command.add_flag("--json", arguments.json, "Prints the outputs as JSON.");
   command.add_option("--threads", arguments.threads, "Caps the threads used.")

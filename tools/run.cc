@@ -45,12 +45,30 @@ Names without_repeats(Names names) {
   return names;
 }
 
+// A MetaGraphDef goes with the checkpoint beside it, unless an --init is to set its variables.
+std::string checkpoint_of(const Arguments& arguments) {
+  constexpr std::string_view kEnding = ".meta";
+  const std::string& model = arguments.model;
+  if (!arguments.checkpoint.empty() || !arguments.inits.empty() || !model.ends_with(kEnding)) {
+    return arguments.checkpoint;
+  }
+  const std::string prefix = model.substr(0, model.size() - kEnding.size());
+  return internal::exists(prefix + ".index") ? prefix : "";
+}
+
+// An .npy file is an array. For a string input, any other file is one string of its bytes.
+Tensor read_feed(const std::string& path, const Value& input) {
+  if (input.dtype() != string || path.ends_with(".npy")) return or_throw(read_npy(path));
+  const std::vector<int64_t> ones(std::max(input.shape().rank(), 0), 1);
+  return Tensor(internal::read_file(path)).reshaped(Shape(ones));
+}
+
 // A loaded model, with the names that the command line has for its values.
 class Job {
  public:
   explicit Job(const Arguments& arguments)
       : arguments_(arguments),
-        model_(or_throw(Model::load(arguments.model, {.checkpoint = arguments.checkpoint}))),
+        model_(or_throw(Model::load(arguments.model, {.checkpoint = checkpoint_of(arguments)}))),
         session_(model_.graph(),
                  {.threads = arguments.threads,
                   .passes = arguments.no_passes ? Passes::none() : Passes(),
@@ -175,7 +193,7 @@ class Job {
       const std::string name = feed.substr(0, feed.find('='));
       if (inputs.contains(name)) fail("The input '", name, "' is given twice.");
       const DType wanted = dtype_of_input(name);
-      const Tensor tensor = or_throw(read_npy(feed.substr(name.size() + 1)));
+      const Tensor tensor = read_feed(feed.substr(name.size() + 1), input(name));
       inputs[name] = internal::concerning(to_string("The input '", name, "'"),
                                           [&] { return narrowed(tensor, wanted); });
     }

@@ -5,6 +5,7 @@ runnel_layer(runnel
   decay.h
   embeddings.h
   initializers.h
+  layers.h
   optimizers.h
   rnn.h
 )

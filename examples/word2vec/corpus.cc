@@ -21,7 +21,7 @@ void split_words(std::string_view line, absl::FunctionRef<void(std::string_view)
   for (size_t next = 0; next < line.size();) {
     const size_t end = next;
     UChar32 character = 0;
-    U8_NEXT(bytes, next, line.size(), character);
+    U8_NEXT(bytes, next, line.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
     if ((U_GET_GC_MASK(character) & (U_GC_L_MASK | U_GC_M_MASK)) != 0) continue;
     if (start < end) on_word(line.substr(start, end - start));
     start = next;

@@ -156,9 +156,13 @@ proto::NodeDef& Body::add_node(std::string_view op, const Wires& inputs) {
   return *last_;
 }
 
-Wires Body::add(std::string_view op, Wires inputs, const Attrs& attrs, const DataTypes& results) {
+Wires Body::add(std::string_view op, const Wires& inputs, const Attrs& attrs,
+                const DataTypes& results) {
+  return add_described(op, inputs, with_attrs(op_signatures().at(op), inputs, attrs, results));
+}
+
+Wires Body::add_described(std::string_view op, Wires inputs, proto::NodeDef described) {
   const OpSignature& signature = op_signatures().at(op);
-  proto::NodeDef described = with_attrs(signature, inputs, attrs, results);
   signature.check(described, inputs.size());
   const DataTypes wanted = signature.types(described, signature.inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -38,9 +38,11 @@ class Body {
   /// Adds a node of an op in the signature table. The attributes that follow from the inputs are
   /// derived, and integers are cast to the width that the op takes. `results` gives the types that
   /// nothing else does.
-  Wires add(std::string_view op, Wires inputs, const Attrs& attrs = {},
+  Wires add(std::string_view op, const Wires& inputs, const Attrs& attrs = {},
             const DataTypes& results = {});
-  /// The same, for the first output.
+  /// The same for a node whose attributes are all in `described`.
+  Wires add_described(std::string_view op, Wires inputs, proto::NodeDef described);
+  /// `add`, for the first output.
   Wire call(std::string_view op, const Wires& inputs, const Attrs& attrs = {},
             const DataTypes& results = {});
   Wire constant(const Tensor& value);

@@ -8,9 +8,11 @@
 #include "runnel/io/export/lists.h"
 #include "runnel/io/import/lowering.h"
 #include "runnel/io/import/own_gradients.h"
+#include "runnel/io/ops/tables.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/array/debug_ops.h"
+#include "runnel/ops/math/signal_ops.h"
 #include "runnel/ops/state/variable_ops.h"
 
 namespace runnel::internal {
@@ -88,6 +90,25 @@ Wires write_strided_slice_add(Body& body, const Node& node, Wires inputs) {
   return body.add("AddV2", {sum, body.call("StridedSliceGrad", inputs, node.attrs)});
 }
 
+Wires write_fourier(Body& body, const Node& node, const Wires& inputs) {
+  const proto::DataType real = inputs[0].type;
+  const auto complex = real == proto::DT_FLOAT ? proto::DT_COMPLEX64 : proto::DT_COMPLEX128;
+  const auto call = [&](std::string_view op, const Wires& in, const char* of_real,
+                        const char* of_complex) {
+    proto::NodeDef described;
+    add_attr(described, of_real).set_type(real);
+    add_attr(described, of_complex).set_type(complex);
+    return body.add_described(op, in, described)[0];
+  };
+  const Wire length = body.call("Pack", {inputs.back()});
+  if (node.op == &kInverseFourier) {
+    const Wire spectrum = call("Complex", {inputs[0], inputs[1]}, "T", "Tout");
+    return {call("IRFFT", {spectrum, length}, "Treal", "Tcomplex")};
+  }
+  const Wire spectrum = call("RFFT", {inputs[0], length}, "Treal", "Tcomplex");
+  return {call("Real", {spectrum}, "Tout", "T"), call("Imag", {spectrum}, "Tout", "T")};
+}
+
 // Writes a node that owns no blocks and is no array's.
 Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
   const std::string_view op = node.op->name;
@@ -100,6 +121,7 @@ Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
   }
   if (node.op == &kSumToShape) return write_sum_to_shape(body, inputs[0], inputs[1]);
   if (role_of(node) == Role::add_to_slice) return write_strided_slice_add(body, node, inputs);
+  if (node.op == &kFourier || node.op == &kInverseFourier) return write_fourier(body, node, inputs);
   if (node.op == &print_op()) {
     inputs.insert(inputs.begin(), body.constant(0));  // TensorFlow's passes its first input on.
     return body.add(op, inputs);
@@ -115,6 +137,9 @@ Wires write_plain_op(Body& body, const Node& node, Wires inputs) {
   }
   if (node.op == &assert_op() && inputs.size() == 1) inputs.push_back(body.constant(""));
   if (!inputs.empty() && inputs[0].type == proto::DT_VARIANT) return body.add("Identity", inputs);
+  if (node.find_attr<std::string>(kDefinition) != nullptr) {
+    return body.add_described(op, inputs, definition_of(node));
+  }
   DataTypes results;
   for (const Type& type : node.outputs) results.push_back(to_proto(type.dtype));
   return body.add(op, inputs, node.attrs, results);
@@ -133,6 +158,12 @@ const Wire& GraphWriter::variable(const Node& handle) {
     variables_[name] = top_.call("VarHandleOp", {}, handle.attrs);
   }
   return variables_[name];
+}
+
+Wire GraphWriter::table(const Node& handle) {
+  const auto [entry, is_new] = tables_.try_emplace(handle.attr<std::string>("shared_name"));
+  if (is_new) entry->second = {top_.call(handle.op->name, {}, handle.attrs), handle};
+  return entry->second.first;
 }
 
 Wire GraphWriter::shared_constant(const Tensor& value) {
@@ -156,6 +187,7 @@ Wires GraphWriter::write(const Graph& program, absl::flat_hash_map<Output, Wire>
   ends_.clear();
   for (Node* node : root.nodes) {
     if (node->op == &kVarHandle) wires_[node->output()] = variable(*node);
+    if (is_table(*node)) wires_[node->output()] = table(*node);
   }
   for (Node* node : root.nodes) {
     if (node->op != &kConst || !node->control_inputs.empty()) continue;

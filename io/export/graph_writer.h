@@ -20,6 +20,9 @@ class GraphWriter {
   /// The handles so far, by the variables' names.
   const std::map<std::string, Wire>& variables() const { return variables_; }
 
+  /// The same for the lookup tables so far, each with a copy of its handle's node.
+  const std::map<std::string, std::pair<Wire, Node>>& tables() const { return tables_; }
+
   /// Adds a program's nodes, and returns its results. Programs share variables and large constants
   /// but nothing else, so that the order among one's effects never makes another run.
   ///
@@ -33,12 +36,14 @@ class GraphWriter {
   Wires write_node(Body& body, const Node& node);
   Wires write_while(Body& body, const Node& loop);
   Wires write_if(Body& body, const Node& owner);
+  Wire table(const Node& handle);
   Wire shared_constant(const Tensor& value);
   Wires wires_of(std::span<const Output> values) const;
 
   UniqueNames names_;
   Body top_;
   std::map<std::string, Wire> variables_;
+  std::map<std::string, std::pair<Wire, Node>> tables_;
   // By the address of their elements.
   absl::flat_hash_map<const char*, std::vector<std::pair<Tensor, Wire>>> constants_;
   // Of the program that is being written.

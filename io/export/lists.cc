@@ -10,6 +10,7 @@
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/array/tensor_array_sums.h"
+#include "runnel/ops/array/tensor_list_sums.h"
 
 namespace runnel::internal {
 namespace {
@@ -303,6 +304,8 @@ std::optional<Wires> write_array_op(Body& body, const Node& node, const Wires& i
   const OpDef* op = node.op;
   if (op == &kArrayNew) return Wires{new_list(body, node, inputs)};
   if (op == &kArrayZeros) return Wires{empty_list(body, node.outputs[0])};
+  if (op == &kListZerosLike) return body.add("ZerosLike", inputs);
+  if (op == &kListAdd) return body.add("AddN", inputs);
   if (op == &kArraySize) return Wires{length(body, inputs[0])};
   if (op == &kArrayElementShape) {
     return body.add("TensorListElementShape", inputs, {{"shape_type", int64}});

@@ -5,9 +5,11 @@
 #include "runnel/core/access.h"
 #include "runnel/io/export/graph_writer.h"
 #include "runnel/io/files.h"
+#include "runnel/io/ops/tables.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic_ops.h"
 #include "runnel/runtime/program.h"
+#include "runnel/runtime/session_state.h"
 
 namespace runnel::internal {
 namespace {
@@ -252,12 +254,29 @@ void export_saver(GraphWriter& writer, const std::vector<VariableRecord>& variab
   saver.set_restore_op_name(top.add_node("NoOp", {}).name());
 }
 
+// The model's init op, which fills its tables from constants.
+void export_tables(GraphWriter& writer, Resources& resources, proto::MetaGraphDef& meta_graph) {
+  Body& top = writer.top();
+  const Override scope(top.scope, "init_all_tables");
+  std::vector<std::string> imports;
+  for (const auto& [name, table] : writer.tables()) {
+    const auto [keys, values] = Table::of(table.second, resources).content({});
+    top.add(kImportTable.name, {table.first, top.constant(keys), top.constant(values)});
+    imports.push_back(top.last_node().name());
+  }
+  const Override controls(top.after, imports);
+  proto::MetaGraphDef::CollectionEntry& entry = *meta_graph.add_collection_def();
+  entry.set_key("saved_model_main_op");
+  entry.mutable_value()->mutable_node_list()->add_value(top.add_node("NoOp", {}).name());
+}
+
 }  // namespace
 
-std::vector<Variable> export_meta_graph(const Graph& graph,
+std::vector<Variable> export_meta_graph(Session& session,
                                         const std::map<std::string, Signature>& signatures,
                                         const std::vector<Variable>& extra,
                                         proto::MetaGraphDef& meta_graph) {
+  const Graph& graph = session.graph();
   if (signatures.empty()) fail("A SavedModel needs a signature.");
   meta_graph.mutable_meta_info_def()->add_tags("serve");
   GraphWriter writer(*meta_graph.mutable_graph_def());
@@ -283,6 +302,7 @@ std::vector<Variable> export_meta_graph(const Graph& graph,
     variables.push_back(variable);
   }
   if (!records.empty()) export_saver(writer, records, meta_graph);
+  if (!writer.tables().empty()) export_tables(writer, session.state().resources(), meta_graph);
   return variables;
 }
 

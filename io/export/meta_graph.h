@@ -13,7 +13,7 @@ namespace runnel::internal {
 
 /// Fills in a MetaGraphDef with what the signatures need and with `extra`. Returns the variables
 /// that its saver restores, each from the key that is its name.
-std::vector<Variable> export_meta_graph(const Graph& graph,
+std::vector<Variable> export_meta_graph(Session& session,
                                         const std::map<std::string, Signature>& signatures,
                                         const std::vector<Variable>& extra,
                                         proto::MetaGraphDef& meta_graph);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runnel/control_flow/structure.h"
+#include "runnel/io/ops/tables.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/array/basic.h"
 #include "runnel/ops/array/basic_ops.h"
@@ -13,6 +14,7 @@
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/state/variable_ops.h"
+#include "runnel/ops/support/add_op.h"
 
 namespace runnel::internal {
 namespace {
@@ -23,8 +25,9 @@ struct Failure : Attachment {
 
 // Such a node has no effect and cannot fail, so nothing needs to wait for it.
 bool is_inert(const Node& node) {
-  return node.control_inputs.empty() && (node.op == &kParameter || node.op == &kConst ||
-                                         node.op == &kVarHandle || node.op == &kReadVariable);
+  return node.control_inputs.empty() &&
+         (node.op == &kParameter || node.op == &kConst || node.op == &kVarHandle ||
+          node.op == &kReadVariable || is_table(node));
 }
 
 }  // namespace
@@ -199,10 +202,20 @@ Value Emitter::stand_in(const Item& item, const Type& type) {
 }
 
 Value filler(Graph& graph, const Type& type) {
-  if (type.array_depth > 0) return array_new(graph, type.dtype, 0, {});
+  if (type.array_depth > 0) return typed_list(array_new(graph, type.dtype, 0, {}), type);
   Shape empty = type.shape.has_rank() ? type.shape : Shape();
   for (int axis = 0; axis < empty.rank(); ++axis) empty[axis] = 0;
   return graph.constant(Tensor::zeros(type.dtype, empty));
+}
+
+Value typed_list(const Value& untyped, const Type& type) {
+  return add_op(kArrayNew, {add_op(kArraySize, {untyped.output()})},
+                {{"dtype", type.dtype},
+                 {"element_shape", Shape::any()},
+                 {"same_shapes", false},
+                 {"dynamic_size", false},
+                 {"overwrite", true},
+                 {"depth", type.array_depth}});
 }
 
 Value truth_of(const Value& x) {

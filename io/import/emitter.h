@@ -19,11 +19,13 @@ struct Item {
 
   /// Whether it can be a loop variable or a cond's result.
   bool is_data() const { return value && gap == nullptr && !is_handle(); }
-  bool is_handle() const { return is_variable(value) && !variable; }
+  bool is_handle() const {
+    return value.is_dense() && value.output().type().is_resource && !variable;
+  }
   /// The node to wait for in order to wait for this, if any.
   Node* last_node() const { return after != nullptr || !value ? after : value.output().node; }
 
-  /// A tensor, an array or a variable.
+  /// A tensor, an array, a variable or a lookup table.
   Value value;
   /// For one of TensorFlow 1's references: the variable, of which `value` may be a read.
   Value variable;
@@ -32,9 +34,18 @@ struct Item {
   /// Set if this comes from a node that could not be imported. Its type is then not known until
   /// some node uses it, and `value` only carries the dependency.
   const Node* gap = nullptr;
+  /// For a list of lists or of optionals that holds nothing yet. Files do not say what those hold,
+  /// so it takes the type of the first element that it gets, or of the list that it stands beside.
+  bool is_untyped = false;
 };
 
 using Items = std::vector<Item>;
+
+/// Where in a checkpoint an output of a RestoreV2 node lies.
+struct SavedKey {
+  std::string key;
+  std::string slice;  // See `slice_named`.
+};
 
 /// Stands for a node whose shape rule failed, and fails the runs that need it with that error.
 extern const OpDef kInvalid;
@@ -102,6 +113,9 @@ class Emitter {
 
 /// What a branch gives in place of a value that only the other branch has.
 Value filler(Graph& graph, const Type& type);
+
+/// A list as long as an untyped one, of this type.
+Value typed_list(const Value& untyped, const Type& type);
 
 /// A condition as TensorFlow reads it: a scalar that is not zero, or any other tensor that is not
 /// empty.

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "runnel/io/import/emitter.h"
 #include "runnel/io/import/own_gradients.h"
 #include "runnel/io/model.h"
 
@@ -23,8 +24,8 @@ struct ImportedGraph {
   Value operation(const std::string& name) const;
 
   absl::flat_hash_map<std::string, Entry> nodes;
-  /// The key in a checkpoint of each output of the RestoreV2 nodes.
-  absl::flat_hash_map<Output, std::string> restored_keys;
+  absl::flat_hash_map<Output, SavedKey> restored_keys;
+  const Graph* graph = nullptr;
   std::shared_ptr<SavedGradients> gradients;
 };
 

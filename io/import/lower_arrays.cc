@@ -7,6 +7,7 @@
 #include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/tensor_array_ops.h"
+#include "runnel/ops/array/tensor_list_sums.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/support/add_op.h"
@@ -57,6 +58,10 @@ TensorArray list(const SourceNode& node) { return of_tensors(node.array(0)); }
 // For the ops that a list of lists can have too.
 TensorArray any_list(const SourceNode& node) { return node.array(0); }
 
+bool holds_variants(const SourceNode& node) {
+  return node.setting("element_dtype").type() == proto::DT_VARIANT;
+}
+
 // TensorFlow's files do not say what the lists in a list hold, but those that Runnel saves do.
 // `inputs` are those of `kArrayNew`.
 TensorArray new_list(const SourceNode& node, const Operands& inputs) {
@@ -77,27 +82,55 @@ TensorArray new_list(const SourceNode& node, const Operands& inputs) {
                  {"depth", std::max<int64_t>(depth, 1)}});
 }
 
+Items lower_new_list(const SourceNode& node, const Operands& inputs) {
+  if (!holds_variants(node) || node.setting("_depth").i() != 0) return {new_list(node, inputs)};
+  Item list = array_new(node.graph, float32, inputs[0], {.infer_shape = false}, {}, true);
+  list.is_untyped = true;
+  return {list};
+}
+
 Items lower_empty_list(const SourceNode& node) {
   const Value max_num_elements = node.input(1);
   Operands inputs = {0, node.input(0)};
   if (max_num_elements.output().type().as_index() != -1) inputs.emplace_back(max_num_elements);
-  return {new_list(node, inputs)};
+  return lower_new_list(node, inputs);
 }
 
-// The list with the node's last input at `index`.
-Value with_element(const SourceNode& node, const Value& array, const Value& index) {
+// An optional stands for its value, so a list of variants holds tensors or lists.
+Value element_of(const SourceNode& node) {
   const int last = node.input_count() - 1;
-  if (!is_nested(array)) return array_put(array, index, node.input(last));
-  const Output element = node.array(last).output();
+  if (!holds_variants(node)) return node.input(last);
+  if (!node.item(last).is_data()) refuse_feature("a list of empty optionals");
+  return node.emitter.read(node.item(last));
+}
+
+// The node's list, made ready for its last input.
+TensorArray list_to_extend(const SourceNode& node) {
+  if (!node.item(0).is_untyped) return any_list(node);
+  Type type = element_of(node).output().type();
+  if (++type.array_depth > kMostNesting) fail("Lists nest more than ", kMostNesting, " deep.");
+  return typed_list(any_list(node), type);
+}
+
+Value with_element(const SourceNode& node, const Value& array, const Value& index) {
+  const Output element = element_of(node).output();
   if (element.type().array_depth != array.output().type().array_depth - 1) {
     fail("The element is not nested as deeply as the list's others.");
   }
-  return array_put(array, ensure_shape(index, {}), element);
+  return array_put(array, is_nested(array) ? ensure_shape(index, {}) : index, element);
+}
+
+// The node's last input is what it knows of the element's shape.
+Value element_at(const SourceNode& node, const Value& index) {
+  if (!holds_variants(node))
+    return array_get(list(node), index, node.input(node.input_count() - 1));
+  if (node.item(0).is_untyped) refuse_feature("a list of variants that nothing fills");
+  return array_get(any_list(node), ensure_shape(index, {}));
 }
 
 // The size that a list needs in order to have all of the indices, and at least `least`.
 Value size_to_hold(const Value& indices, const Operand& least) {
-  return reduce_max(concat({reshape(indices, {-1}) + 1, {least}}, 0));
+  return reduce_max(concat({reshape(indices, {-1}) + 1, std::vector<Operand>(1, least)}, 0));
 }
 
 Items lower_list_from_tensor(const SourceNode& node) {
@@ -124,7 +157,7 @@ Items lower_list_split(const SourceNode& node) {
 }
 
 Items lower_list_set(const SourceNode& node) {
-  Value array = any_list(node);
+  Value array = list_to_extend(node);
   const Value index = node.input(1);
   if (node.attr("resize_if_index_out_of_bounds").b()) {
     array = array_resize(array, maximum(any_list(node).size(), index + 1));
@@ -135,24 +168,17 @@ Items lower_list_set(const SourceNode& node) {
 Items lower_list_push(const SourceNode& node) {
   const Value end = any_list(node).size();
   const Value longer =
-      add_op(kArrayResize, {any_list(node).output(), end + 1, end}, {{"pushes", true}});
+      add_op(kArrayResize, {list_to_extend(node).output(), end + 1, end}, {{"pushes", true}});
   return {with_element(node, longer, end)};
 }
 
 Items lower_list_pop(const SourceNode& node) {
-  const Value last = list(node).size() - 1;
-  const Value popped = array_get(list(node), last, node.input(1));
-  return {array_resize(list(node), last), popped};
+  const Value last = any_list(node).size() - 1;
+  const Value popped = element_at(node, last);
+  return {array_resize(any_list(node), last), popped};
 }
 
-Items lower_list_get(const SourceNode& node) {
-  return {array_get(list(node), node.input(1), node.input(2))};
-}
-
-Items lower_list_get_item(const SourceNode& node) {
-  if (!is_nested(any_list(node))) return lower_list_get(node);
-  return {array_get(any_list(node), ensure_shape(node.input(1), {}))};
-}
+Items lower_list_get(const SourceNode& node) { return {element_at(node, node.input(1))}; }
 
 Items lower_list_stack(const SourceNode& node) {
   const Value stacked = array_stack(list(node), node.input(1));
@@ -201,13 +227,13 @@ constexpr Lowering kLowerings[] = {
     {"TensorListElementShape", lower_list_element_shape},
     {"TensorListFromTensor", lower_list_from_tensor},
     {"TensorListGather", lower_list_get},
-    {"TensorListGetItem", lower_list_get_item},
+    {"TensorListGetItem", lower_list_get},
     {"TensorListLength", [](Source n) -> Items { return {any_list(n).size()}; }},
     {"TensorListPopBack", lower_list_pop},
     {"TensorListPushBack", lower_list_push},
     {"TensorListReserve",
-     [](Source n) -> Items {
-       return {new_list(n, {n.input(1), n.input(0)})};
+     [](Source n) {
+       return lower_new_list(n, {n.input(1), n.input(0)});
      }},
     {"TensorListResize", [](Source n) -> Items { return {array_resize(any_list(n), n.input(1))}; }},
     {"TensorListScatter", lower_list_scatter},
@@ -221,5 +247,23 @@ constexpr Lowering kLowerings[] = {
 }  // namespace
 
 Lowerings array_lowerings() { return kLowerings; }
+
+Items lower_on_variants(const SourceNode& node) {
+  Item result;
+  for (int i = 0; i < node.input_count(); ++i) {
+    const Item& term = node.item(i);
+    if (term.is_handle()) fail("Input ", i, " must be a list or an optional.");
+    if (!result.value.has_value() || result.is_untyped) {
+      result = term;
+    } else if (term.value.has_value() && !term.is_untyped) {
+      result = result.value.is_array()
+                   ? add_op(kListAdd, {result.value.output(), term.value.output()})
+                   : result.value + term.value;
+    }
+  }
+  if (node.op() == "AddN" || !result.value.has_value() || result.is_untyped) return {result};
+  if (!result.value.is_array()) return {zeros_like(result.value)};
+  return {add_op(kListZerosLike, {result.value.output()})};
+}
 
 }  // namespace runnel::internal

@@ -5,6 +5,7 @@
 #include "runnel/io/import/structures.h"
 #include "runnel/ops/array/gather.h"
 #include "runnel/ops/array/joining.h"
+#include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/slicing.h"
 #include "runnel/ops/math/elementwise.h"
@@ -116,6 +117,26 @@ Items lower_scatter_nd(const SourceNode& node) {
   return {cast(node.add(node.op(), inputs)[0].value, boolean)};
 }
 
+// The other scatters, of a tensor or a variable. They drop the updates at bad indices, if asked to.
+Items lower_other_scatter(const SourceNode& node) {
+  const bool is_resource = node.op().starts_with("Resource");
+  const Value x = is_resource ? Variable(node.variable(0)).read_value() : node.input(0);
+  Value indices = node.input(1), updates = node.input(2);
+  if (ignores_bad_indices(node)) {
+    const Value is_good = is_within(indices, shape(x, int64));
+    indices = boolean_mask(expand_dims(indices, 0), expand_dims(is_good, 0));
+    updates = boolean_mask(expand_dims(updates, 0), expand_dims(is_good, 0));
+  }
+  std::string op =
+      is_resource ? "TensorScatter" + node.op().substr(node.op().find("Nd") + 2) : node.op();
+  if (op == "TensorScatterSub") {
+    op = "TensorScatterAdd";
+    updates = -updates;
+  }
+  const Items changed = node.add(op, {x, indices, updates});
+  return is_resource ? node.add("AssignVariableOp", {node.variable(0), changed[0].value}) : changed;
+}
+
 Items lower_top_k(const SourceNode& node) {
   Items outputs = node.add(*find_op(node.op()), node.inputs(), {});
   outputs[1] = cast(outputs[1].value, node.dtype("index_type"));
@@ -132,10 +153,21 @@ Items lower_mixed_matmul(const SourceNode& node) {
 }
 
 constexpr Lowering kLowerings[] = {
-    {"BatchMatMulV3", lower_mixed_matmul},     {"Cast", lower_cast},
-    {"Equal", lower_comparison<false>},        {"GatherNd", lower_gather_nd},
-    {"NotEqual", lower_comparison<true>},      {"ScatterNd", lower_scatter_nd<0>},
-    {"TensorScatterAdd", lower_scatter_nd<1>}, {"TopKV2", lower_top_k},
+    {"BatchMatMulV3", lower_mixed_matmul},
+    {"Cast", lower_cast},
+    {"Equal", lower_comparison<false>},
+    {"GatherNd", lower_gather_nd},
+    {"NotEqual", lower_comparison<true>},
+    {"ScatterNd", lower_scatter_nd<0>},
+    {"TensorScatterAdd", lower_scatter_nd<1>},
+    {"TopKV2", lower_top_k},
+    {"ResourceScatterNdAdd", lower_other_scatter},
+    {"ResourceScatterNdSub", lower_other_scatter},
+    {"ResourceScatterNdUpdate", lower_other_scatter},
+    {"TensorScatterMax", lower_other_scatter},
+    {"TensorScatterMin", lower_other_scatter},
+    {"TensorScatterSub", lower_other_scatter},
+    {"TensorScatterUpdate", lower_other_scatter},
 };
 
 }  // namespace

@@ -5,10 +5,12 @@
 #include "runnel/ops/array/layout.h"
 #include "runnel/ops/array/selection.h"
 #include "runnel/ops/array/shapes.h"
+#include "runnel/ops/math/einsum.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/function_gradients.h"
 #include "runnel/ops/math/reductions.h"
 #include "runnel/ops/math/segments.h"
+#include "runnel/ops/nn/convolution_op.h"
 #include "runnel/ops/nn/nn.h"
 
 namespace runnel::internal {
@@ -19,12 +21,51 @@ void require_channels_last(const SourceNode& node) {
   if (format != "NHWC") refuse_feature("data_format " + format);
 }
 
-// Integers round towards zero.
 Items lower_div(const SourceNode& node) {
+  if (is_float(node.input(0).dtype())) return node.add_as("RealDiv");
+  return {truncated_quotient(node.input(0), node.input(1))};
+}
+
+// The remainder has the dividend's sign.
+Items lower_truncated_mod(const SourceNode& node) {
   const Value x = node.input(0), y = node.input(1);
-  if (is_float(x.dtype())) return node.add_as("RealDiv");
-  const Value floored = floor_div(x, y);
-  return {floored + cast((floored < 0) & not_equal(floormod(x, y), 0), x.dtype())};
+  if (is_float(x.dtype())) return {sign(x) * floormod(abs(x), abs(y))};
+  return {x - truncated_quotient(x, y) * y};
+}
+
+Items lower_truncated_div(const SourceNode& node) {
+  const Value quotient = truncated_quotient(node.input(0), node.input(1));
+  return {is_float(quotient.dtype()) ? where(quotient < 0, ceil(quotient), floor(quotient))
+                                     : quotient};
+}
+
+// These give 0 wherever x is 0. There, y is replaced first, so that no gradient is NaN.
+template <Value (*kFunction)(const Operand&)>
+Items lower_x_times(const SourceNode& node) {
+  const Value x = node.input(0), y = node.input(1);
+  return {multiply_no_nan(kFunction(where(equal(x, 0) & ~is_finite(kFunction(y)), 1, y)), x)};
+}
+
+Items lower_euclidean_norm(const SourceNode& node) {
+  const Value x = node.input(0);
+  const Value sum =
+      reduce_sum(square(cast(x, float64)), node.input(1), {node.attr("keep_dims").b()});
+  return {cast(sqrt(sum), x.dtype())};
+}
+
+// Each is the convolution, or its gradient, that has a group for each channel.
+Items lower_depthwise(const SourceNode& node) {
+  std::vector<Value> in = node.inputs();
+  if (!node.op().ends_with("Filter")) {
+    if (in.size() == 2)
+      in[0] = ensure_shape(in[0], {unknown, unknown, unknown, in[1].shape().dim(2)});
+    in[1] = as_grouped_filters(in[1]);
+    return node.add(in.size() == 2 ? "Conv2D" : "Conv2DBackpropInput", in);
+  }
+  const Value wanted = in[1];
+  const std::vector<Value> sizes = unstack(wanted, 0, 4);
+  in[1] = stack({sizes[0], sizes[1], 1, sizes[2] * sizes[3]});
+  return {reshape(node.add("Conv2DBackpropFilter", in)[0].value, wanted)};
 }
 
 // The condition is a scalar, has the shape of the choices, or is a vector that chooses whole rows.
@@ -83,10 +124,16 @@ Items lower_leaky_relu_grad(const SourceNode& node) {
   return {where(x > 0, g, g * node.attr("alpha").f())};
 }
 
+constexpr double kSeluScale = 1.0507009873554804934, kSeluAlpha = 1.6732632423543772848;
+
 Items lower_selu(const SourceNode& node) {
-  constexpr double kScale = 1.0507009873554804934, kAlpha = 1.6732632423543772848;
   const Value x = node.input(0);
-  return {kScale * where(x < 0, kAlpha * elu(x), x)};
+  return {kSeluScale * where(x < 0, kSeluAlpha * elu(x), x)};
+}
+
+Items lower_selu_grad(const SourceNode& node) {
+  const Value g = node.input(0), y = node.input(1);
+  return {g * where(y < 0, y + kSeluScale * kSeluAlpha, kSeluScale)};
 }
 
 Items lower_bias_add(const SourceNode& node) {
@@ -140,8 +187,13 @@ constexpr Lowering kLowerings[] = {
     {"BroadcastGradientArgs", lower_broadcast_gradient_args},
     {"ClipByValue",
      [](Source n) -> Items { return {clip_by_value(n.input(0), n.input(1), n.input(2))}; }},
+    {"DepthwiseConv2dNative", lower_depthwise},
+    {"DepthwiseConv2dNativeBackpropFilter", lower_depthwise},
+    {"DepthwiseConv2dNativeBackpropInput", lower_depthwise},
     {"Div", lower_div},
+    {"Einsum", [](Source n) -> Items { return {einsum(n.attr("equation").s(), n.inputs())}; }},
     {"EluGrad", lower_elu_grad},
+    {"EuclideanNorm", lower_euclidean_norm},
     {"FusedBatchNorm", lower_batch_norm},
     {"FusedBatchNormV2", lower_batch_norm},
     {"FusedBatchNormV3", lower_batch_norm},
@@ -149,6 +201,7 @@ constexpr Lowering kLowerings[] = {
     {"L2Loss", [](Source n) -> Items { return {l2_loss(n.input(0))}; }},
     {"LeakyRelu", [](Source n) -> Items { return {leaky_relu(n.input(0), n.attr("alpha").f())}; }},
     {"LeakyReluGrad", lower_leaky_relu_grad},
+    {"Mod", lower_truncated_mod},
     {"ReciprocalGrad", [](Source n) -> Items { return {reciprocal_grad(n.input(0), n.input(1))}; }},
     {"Relu6Grad", lower_relu6_grad},
     {"Rint", [](Source n) { return n.add_as("Round"); }},
@@ -156,13 +209,26 @@ constexpr Lowering kLowerings[] = {
     {"SegmentMean", [](Source n) -> Items { return {segment_mean(n.input(0), n.input(1))}; }},
     {"Select", lower_select},
     {"Selu", lower_selu},
+    {"SeluGrad", lower_selu_grad},
     {"SoftplusGrad", [](Source n) -> Items { return {n.input(0) * sigmoid(n.input(1))}; }},
+    {"SoftsignGrad", [](Source n) -> Items { return {n.input(0) / square(1 + abs(n.input(1)))}; }},
     {"SqrtGrad", [](Source n) -> Items { return {sqrt_grad(n.input(0), n.input(1))}; }},
     {"ToBool", [](Source n) -> Items { return {truth_of(n.input(0))}; }},
+    {"TruncateDiv", lower_truncated_div},
+    {"TruncateMod", lower_truncated_mod},
+    {"Xdivy", lower_x_times<reciprocal>},
+    {"Xlog1py", lower_x_times<log1p>},
+    {"Xlogy", lower_x_times<log>},
 };
 
 }  // namespace
 
 Lowerings math_lowerings() { return kLowerings; }
+
+Value truncated_quotient(const Operand& x, const Operand& y) {
+  if (is_float(x.dtype())) return x / y;
+  const Value floored = floor_div(x, y);
+  return floored + cast((floored < 0) & not_equal(floormod(x, y), 0), x.dtype());
+}
 
 }  // namespace runnel::internal

@@ -109,7 +109,17 @@ Items lower_accidental_hits(const SourceNode& node) {
           fill(shape(hits[0]), std::numeric_limits<float>::lowest())};
 }
 
+bool takes_variants(const SourceNode& node) { return node.input_types()[0] == proto::DT_VARIANT; }
+
+Items lower_zeros_like(const SourceNode& node) {
+  return takes_variants(node) ? lower_on_variants(node) : Items{zeros_like(node.input(0))};
+}
+
 constexpr Lowering kLowerings[] = {
+    {"AddN",
+     [](const SourceNode& n) {
+       return takes_variants(n) ? lower_on_variants(n) : n.add_as("AddN");
+     }},
     {"ComputeAccidentalHits", lower_accidental_hits},
     {"Concat", lower_concat},
     {"ConcatOffset", lower_concat_offset},
@@ -132,7 +142,7 @@ constexpr Lowering kLowerings[] = {
     {"ShapeN", lower_shape_n},
     {"Snapshot", lower_to_identity},
     {"TopK", lower_top_k},
-    {"ZerosLike", [](const SourceNode& n) -> Items { return {zeros_like(n.input(0))}; }},
+    {"ZerosLike", lower_zeros_like},
 };
 
 }  // namespace

@@ -82,13 +82,15 @@ Items lower_resource_gather(const SourceNode& node) {
 // Loading reads the checkpoint itself, and needs only to know which key each variable has.
 Items lower_restore(const SourceNode& node) {
   const Tensor keys = node.input(1).output().type().value;
+  const Tensor slices = node.input(2).output().type().value;
   const Item gap = node.emitter.unsupported(node.op(), {}, node.name());
   Items tensors;
   for (const proto::DataType declared : node.output_types()) {
     const std::optional<Type> type = dense_type(declared);
     const Item tensor = type ? node.emitter.stand_in(gap, *type) : gap;
-    if (type && std::ssize(tensors) < keys.size()) {
-      node.facts.restored_keys[tensor.value.output()] = keys.values<std::string>()[tensors.size()];
+    if (const int64_t i = std::ssize(tensors); type && i < keys.size()) {
+      node.facts.restored_keys[tensor.value.output()] = {
+          keys.values<std::string>()[i], i < slices.size() ? slices.values<std::string>()[i] : ""};
     }
     tensors.push_back(tensor);
   }
@@ -115,6 +117,10 @@ constexpr Lowering kLowerings[] = {
      [](const SourceNode& n) -> Items { return {gather_nd(n.variable(0), n.input(1))}; }},
     {"RestoreV2", lower_restore},
     {"ScatterAdd", lower_ref_write},
+    {"ScatterDiv", lower_ref_write},
+    {"ScatterMax", lower_ref_write},
+    {"ScatterMin", lower_ref_write},
+    {"ScatterMul", lower_ref_write},
     {"ScatterSub", lower_ref_write},
     {"ScatterUpdate", lower_ref_write},
     {"SparseApplyAdagrad", lower_ref_write},

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "runnel/io/tensor_proto.h"
+#include "runnel/ops/array/debug.h"
 
 namespace runnel::internal {
 
@@ -18,9 +19,12 @@ SourceNode::SourceNode(Emitter& emitter, GraphFacts& facts, const proto::NodeDef
                                         : std::vector(inputs.size(), proto::DT_INVALID)) {}
 
 Items SourceNode::build() const {
+  const std::vector<proto::DataType> types = output_types();
+  if (std::ranges::any_of(input_types_, is_complex) || std::ranges::any_of(types, is_complex)) {
+    if (std::optional<Items> outputs = lower_on_complex(*this)) return *outputs;
+  }
   const Lowering* lowering = find_lowering(op());
   Items outputs = lowering != nullptr ? lowering->build(*this) : add_as(op());
-  const std::vector<proto::DataType> types = output_types();
   if (!types.empty() && outputs.size() != types.size()) {
     fail("It has ", outputs.size(), " outputs, but the node says ", types.size(), ".");
   }
@@ -209,11 +213,27 @@ Items SourceNode::add(std::string_view op_name, const std::vector<Value>& values
 
 Items SourceNode::add_as(std::string_view op_name) const { return add(op_name, inputs()); }
 
+Items SourceNode::as_real(const Items& inputs) const {
+  proto::NodeDef real = node_;
+  for (proto::AttrEntry& entry : *real.mutable_attr()) {
+    const proto::DataType type = entry.value().type();
+    if (is_complex(type)) entry.mutable_value()->set_type(real_type(type));
+  }
+  return SourceNode(emitter, facts, real, signature_, name_, inputs).build();
+}
+
+void SourceNode::require(const Value& condition, const std::string& message) const {
+  if (condition.output().type().value == Tensor(true)) return;
+  emitter.wait_for(assert_that(condition, {message}).output().node);
+}
+
 const absl::flat_hash_map<std::string_view, const Lowering*>& all_lowerings() {
   static const auto by_name = [] {
     absl::flat_hash_map<std::string_view, const Lowering*> all;
-    for (const Lowerings family : {tensor_lowerings(), math_lowerings(), attribute_lowerings(),
-                                   variable_lowerings(), array_lowerings()}) {
+    for (const Lowerings family :
+         {tensor_lowerings(), math_lowerings(), attribute_lowerings(), variable_lowerings(),
+          array_lowerings(), layout_lowerings(), sparse_lowerings(), sequence_lowerings(),
+          feature_lowerings(), complex_lowerings()}) {
       for (const Lowering& lowering : family) all[lowering.op] = &lowering;
     }
     return all;

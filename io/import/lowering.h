@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "runnel/io/import/emitter.h"
 #include "runnel/io/op_signature.h"
-#include "runnel/ops/support/registry.h"
+#include "runnel/io/ops/registry.h"
 
 namespace runnel::internal {
 
@@ -19,8 +19,9 @@ struct GraphFacts {
   int producer = 0;  // The version of the GraphDef.
   /// The reference variables that an Assign may give another shape.
   absl::flat_hash_set<std::string> reshaped_variables = {};
-  /// The key in a checkpoint of each output of the RestoreV2 nodes.
-  absl::flat_hash_map<Output, std::string> restored_keys = {};
+  absl::flat_hash_map<Output, SavedKey> restored_keys = {};
+  /// The handles of the lookup tables, by their names.
+  absl::flat_hash_map<std::string, Value> tables = {};
 };
 
 /// Thrown for an input that is a gap, where no stand-in will do.
@@ -42,6 +43,7 @@ class SourceNode {
   /// With the names of the calls that it is inside.
   const std::string& name() const { return name_; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
+  const std::vector<proto::DataType>& input_types() const { return input_types_; }
   std::vector<proto::DataType> output_types() const;
 
   /// An input of any kind but a gap.
@@ -73,6 +75,10 @@ class SourceNode {
   Items add(std::string_view op_name, const std::vector<Value>& values, Attrs more = {}) const;
   /// The same with the node's own inputs too.
   Items add_as(std::string_view op_name) const;
+  /// Builds the node again on other inputs, with real numbers in place of complex ones.
+  Items as_real(const Items& inputs) const;
+  /// Makes the nodes that follow fail with this message unless a bool scalar holds.
+  void require(const Value& condition, const std::string& message) const;
 
   Emitter& emitter;
   GraphFacts& facts;
@@ -103,10 +109,22 @@ Lowerings math_lowerings();
 Lowerings attribute_lowerings();
 Lowerings variable_lowerings();
 Lowerings array_lowerings();
+Lowerings layout_lowerings();
+Lowerings sparse_lowerings();
+Lowerings sequence_lowerings();
+Lowerings feature_lowerings();
+Lowerings complex_lowerings();
 /// All of those, by their ops.
 const absl::flat_hash_map<std::string_view, const Lowering*>& all_lowerings();
 
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);
+
+/// For a node that takes or gives complex numbers. Gives nothing if its op is not made for them.
+std::optional<Items> lower_on_complex(const SourceNode& node);
+/// For ZerosLike and AddN of lists and optionals.
+Items lower_on_variants(const SourceNode& node);
+/// TensorFlow's Div, in which integers round towards zero.
+Value truncated_quotient(const Operand& x, const Operand& y);
 
 }  // namespace runnel::internal

@@ -56,13 +56,17 @@ void remove_repeated_controls(Node& owner) {
 // Adds one result to each branch, unless both give the same handle.
 void add_results(Emitter& emitter, const std::array<Block*, 2>& blocks, std::array<Item, 2>& pair,
                  const std::string& name) {
-  const bool second_leads = !pair[0].is_data() || (pair[1].is_data() && gap_behind(pair[0]));
+  const bool second_leads =
+      !pair[0].is_data() || (pair[1].is_data() && (gap_behind(pair[0]) || pair[0].is_untyped));
   const Item& leader = pair[second_leads ? 1 : 0];
   const std::optional<Type> type =
       leader.is_data() ? std::optional(leader.value.output().type()) : std::nullopt;
   for (const int i : {0, 1}) {
     const BlockScope inside(emitter.state, blocks[i]);
     if (type && !pair[i].value) pair[i] = filler(emitter.graph, *type);
+    if (pair[i].is_untyped && !leader.is_untyped && type->array_depth > 0) {
+      pair[i] = typed_list(pair[i].value, *type);
+    }
     if (!type && pair[i].gap == nullptr) {
       pair[i] = emitter.unsupported("If [choosing between resources]", {pair[i]}, name);
     }
@@ -109,7 +113,7 @@ class LoopImporter {
 
     Outcome outcome = {initial_, {loop}};
     for (size_t i = 0; i < positions_.size(); ++i) {
-      outcome.results[positions_[i]] = Value(loop->output(static_cast<int>(i)));
+      outcome.results[positions_[i]] = variable(i, loop->output(static_cast<int>(i)));
     }
     return outcome;
   }
@@ -118,6 +122,29 @@ class LoopImporter {
   // A change of shape may take an attempt to pass from each variable to the next.
   static constexpr int kMostExactAttempts = 16;
 
+  Item variable(size_t i, Output value) const {
+    Item item = Value(value);
+    item.is_untyped = initial_[positions_[i]].is_untyped;
+    return item;
+  }
+
+  // Gives each untyped list the type that the body's result for it has. Returns whether any got
+  // one.
+  bool settle_lists(const Items& results) {
+    bool has_settled = false;
+    for (size_t i = 0; i < positions_.size() && results.size() == initial_.size(); ++i) {
+      Item& first = initial_[positions_[i]];
+      const Item& next = results[positions_[i]];
+      if (!first.is_untyped || next.is_untyped || !next.is_data() || !next.value.is_array())
+        continue;
+      first = typed_list(first.value, next.value.output().type());
+      first_values_[i] = first.value.output();
+      types_[i] = first_values_[i].type();
+      has_settled = true;
+    }
+    return has_settled;
+  }
+
   // Returns null if the types did not hold.
   Node* attempt(LoopImport condition, LoopImport body) {
     const int invalid_before = emitter_.invalid_count;
@@ -125,16 +152,19 @@ class LoopImporter {
     LoopBuilder loop(state_);
     Items variables = initial_;
     for (size_t i = 0; i < positions_.size(); ++i) {
-      variables[positions_[i]] = Value(loop.add_variable(first_values_[i], types_[i]));
+      variables[positions_[i]] = variable(i, loop.add_variable(first_values_[i], types_[i]));
     }
     Output goes_on;
     std::vector<Output> next;
+    Outcome step;
     {
       const BlockScope in_head(state_, loop.head());
       goes_on = condition_of(condition(variables));
       const BlockScope in_body(state_, loop.body());
-      next = next_values(body(variables));
+      step = body(variables);
+      next = next_values(step);
     }
+    if (settle_lists(step.results)) return nullptr;
     Types reached;
     for (const Output value : next) {
       reached.push_back(value.type());
@@ -191,7 +221,7 @@ class LoopImporter {
   Emitter& emitter_;
   GraphState& state_;
   const std::string& name_;
-  const Items& initial_;
+  Items initial_;
   int attempts_ = 0;
   // For each loop variable.
   std::vector<size_t> positions_;
@@ -229,6 +259,7 @@ Outcome import_cond(Emitter& emitter, const std::string& name, const Value& pred
     Item& result = outcome.results.emplace_back(first.value);
     if (is_same_handle(first, second)) continue;
     result.value = Value(owner->output(next++));
+    result.is_untyped = first.is_untyped && second.is_untyped;
     if (second.gap != nullptr) result.gap = first.gap;
     if (first.variable && first.variable.parts() == second.variable.parts()) {
       result.variable = first.variable;

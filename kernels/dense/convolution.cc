@@ -8,6 +8,7 @@
 
 #include "runnel/core/access.h"
 #include "runnel/core/dispatch.h"
+#include "runnel/kernels/dense/depthwise.h"
 #include "runnel/kernels/dense/gemm.h"
 #include "runnel/kernels/dense/reduce.h"
 #include "runnel/kernels/dense/strided.h"
@@ -328,6 +329,10 @@ Tensor convolve(const Device& device, const Slides& slides, const Tensor& images
   Tensor result = device.allocate(
       images.dtype(), {images.dim(0), slides[0].count, slides[1].count, filters.dim(3)});
   if (result.size() == 0) return result;
+  if (is_depthwise(images.shape(), filters.shape())) {
+    convolve_depthwise(device, slides, images, filters, epilogue, result);
+    return result;
+  }
   dispatch_float(images.dtype(), [&]<class T>() {
     convolve_tiles<T>(device, slides, images, filters, epilogue, result);
   });
@@ -337,6 +342,9 @@ Tensor convolve(const Device& device, const Slides& slides, const Tensor& images
 Tensor convolve_to_images(const Device& device, const Slides& slides, const Shape& shape,
                           const Tensor& filters, const Tensor& grad) {
   if (shape.num_elements() == 0 || grad.size() == 0) return device.zeros(grad.dtype(), shape);
+  if (is_depthwise(shape, filters.shape())) {
+    return depthwise_to_images(device, slides, shape, filters, grad);
+  }
   const Sizes sizes(slides, shape, filters.shape());
   // Few channels would leave the registers of a convolution part empty, and it would multiply
   // mostly padding if the result is much smaller than the images.
@@ -356,6 +364,9 @@ Tensor convolve_to_images(const Device& device, const Slides& slides, const Shap
 Tensor convolve_to_filters(const Device& device, const Slides& slides, const Tensor& images,
                            const Shape& shape, const Tensor& grad) {
   if (images.size() == 0 || grad.size() == 0) return device.zeros(grad.dtype(), shape);
+  if (is_depthwise(images.shape(), shape)) {
+    return depthwise_to_filters(device, slides, images, shape, grad);
+  }
   return dispatch_float(grad.dtype(), [&]<class T>() {
     return sum_over_tiles<T>(device, slides, images, shape, grad);
   });

@@ -58,6 +58,19 @@ constexpr auto kReplace = []<class T>(const T& /*old*/, const T& value) -> const
   return value;
 };
 
+// Integers round towards zero, and wrap around. `scatter` has refused a zero among them.
+constexpr auto kDivide = []<class T>(T a, T b) -> T {
+  return std::is_integral_v<T> && std::is_signed_v<T> && b == T(-1) ? kMinus(T{0}, a) : a / b;
+};
+
+void require_no_zero(const Tensor& divisors) {
+  dispatch_number(divisors.dtype(), [&]<class T>() {
+    if (std::is_integral_v<T> && std::ranges::count(divisors.values<T>(), 0) > 0) {
+      fail("Integer division by zero.");
+    }
+  });
+}
+
 ApplyMoves choose(DType dtype, Scatter how) {
   if (how == Scatter::update) {
     return dispatch_size(dtype, []<class T>() { return &apply_moves<T, decltype(kReplace)>; });
@@ -67,6 +80,7 @@ ApplyMoves choose(DType dtype, Scatter how) {
                            if (how == Scatter::add) return &apply_moves<T, decltype(kPlus)>;
                            if (how == Scatter::subtract) return &apply_moves<T, decltype(kMinus)>;
                            if (how == Scatter::multiply) return &apply_moves<T, decltype(kTimes)>;
+                           if (how == Scatter::divide) return &apply_moves<T, decltype(kDivide)>;
                            if (how == Scatter::maximum) return &apply_moves<T, decltype(kLarger)>;
                            return &apply_moves<T, decltype(kSmaller)>;
                          });
@@ -166,6 +180,7 @@ void scatter(const Device& device, Tensor& table, const Tensor& indices, const T
   }
   const ApplyMoves apply = choose(table.dtype(), how);
   check_indices(indices, table.dim(0), drop_negative);
+  if (how == Scatter::divide) require_no_zero(rows);
   const int64_t width = row_shape.num_elements();
   const auto row_bytes = static_cast<int64_t>(width * size_of(table.dtype()));
   if (width == 0) return;

@@ -5,7 +5,7 @@
 
 namespace runnel::kernels {
 
-enum class Scatter { update, add, subtract, multiply, maximum, minimum };
+enum class Scatter { update, add, subtract, multiply, divide, maximum, minimum };
 
 /// Changes the rows `indices` of `table`, which the caller must own, in order. `rows` has the shape
 /// of `indices` followed by that of a row, or is a scalar. Throws, before anything is written, if a

@@ -1,4 +1,4 @@
-// The one place that includes Eigen, for the sources in this folder.
+// Eigen, for the sources in this folder.
 //
 // Those are compiled once for each level, and the linker keeps just one copy of an inline function.
 // So they work on plain pointers and include nothing from core/, their own functions are in an

@@ -144,9 +144,10 @@ const OpDef kMin = segment_op<Scatter::minimum, 2>("SegmentMin");
 
 // ScatterNd takes (indices, updates, shape), and TensorScatterAdd takes (x, indices, updates).
 
-void check_updates(Arguments args, int indices, const Shape& shape) {
+void check_updates(Arguments args, int indices, const Shape& shape, Scatter how = Scatter::add) {
   require_index(args.dtype(indices));
-  if (args.dtype(indices + 1) != boolean) require_number(args.dtype(indices + 1));
+  const DType dtype = args.dtype(indices + 1);
+  if (dtype != boolean && how != Scatter::update) require_number(dtype);
   const Shape wanted = kernels::gather_nd_shape(shape, args.shape(indices));
   if (!wanted.compatible_with(args.shape(indices + 1))) {
     fail("Indices of shape ", args.shape(indices), " into shape ", shape, " need updates of shape ",
@@ -154,12 +155,13 @@ void check_updates(Arguments args, int indices, const Shape& shape) {
   }
 }
 
-Tensor add_at(const Device& device, Tensor x, const Tensor& indices, const Tensor& updates) {
+Tensor change_at(const Device& device, Tensor x, const Tensor& indices, const Tensor& updates,
+                 Scatter how = Scatter::add) {
   const Shape shape = x.shape();
   const Tensor rows = kernels::flatten_positions(device, indices, shape);
   Tensor table = device.own(std::move(x)).reshaped(kernels::as_rows(shape, indices.dim(-1)));
   kernels::scatter_rows(device, table, rows, updates,
-                        updates.dtype() == boolean ? Scatter::maximum : Scatter::add);
+                        updates.dtype() == boolean && how == Scatter::add ? Scatter::maximum : how);
   return std::move(table).reshaped(shape);
 }
 
@@ -176,34 +178,65 @@ const OpDef kScatterNd = {
         [](KernelContext& context) {
           const Tensor& updates = context.input(1);
           Tensor zeros = context.device().zeros(updates.dtype(), scattered_shape(context));
-          context.output() = add_at(context.device(), std::move(zeros), context.input(0), updates);
+          context.output() =
+              change_at(context.device(), std::move(zeros), context.input(0), updates);
         },
     .gradient = [](Backward& b) { b.add(1, gather_nd(b.grad(), b.input(0))); },
 };
 
+template <Scatter kHow>
 Shape updated_shape(Arguments args) {
   require_same(args.dtype(0), args.dtype(2));
-  check_updates(args, 1, args.shape(0));
+  check_updates(args, 1, args.shape(0), kHow);
   return args.shape(0);
 }
 
-const OpDef kTensorScatterAdd = {
-    .name = "TensorScatterAdd",
-    .infer = infer_with<updated_shape, 3>,
-    .compute =
-        [](KernelContext& context) {
-          updated_shape(context);
-          context.output() =
-              add_at(context.device(), context.take(0), context.input(1), context.input(2));
-        },
-    .gradient =
-        [](Backward& b) {
-          const Value grad = b.silent_grad();
-          b.add(0, grad);
-          if (b.needs(2)) b.add(2, gather_nd(grad, b.input(1)));
-        },
-    .traits = &internal::kTraits<internal::Role::scatter_add>,
-};
+void scatter_add_gradient(Backward& b) {
+  const Value grad = b.silent_grad();
+  b.add(0, grad);
+  if (b.needs(2)) b.add(2, gather_nd(grad, b.input(1)));
+}
+
+// As in TensorFlow, each update of a repeated index gets that place's gradient.
+void scatter_update_gradient(Backward& b) {
+  const Value grad = b.silent_grad();
+  const Value replaced = gather_nd(grad, b.input(1));
+  b.add(2, replaced);
+  if (b.needs(0)) b.add(0, tensor_scatter_nd_update(grad, b.input(1), zeros_like(replaced)));
+}
+
+// Equal extremes share the gradient.
+void scatter_extreme_gradient(Backward& b) {
+  const Value indices = b.input(1), grad = b.silent_grad();
+  const Value kept = cast(equal(b.input(0), b.output()), grad.dtype());
+  const Value won = cast(equal(b.input(2), gather_nd(b.output(), indices)), grad.dtype());
+  const Value share = grad / tensor_scatter_nd_add(kept, indices, won);
+  b.add(0, share * kept);
+  b.add(2, gather_nd(share, indices) * won);
+}
+
+template <Scatter kHow>
+constexpr OpDef tensor_scatter_op(std::string_view name, void (*gradient)(Backward&)) {
+  using internal::Role;
+  return {.name = name,
+          .infer = infer_with<updated_shape<kHow>, 3>,
+          .compute =
+              [](KernelContext& c) {
+                updated_shape<kHow>(c);
+                c.output() = change_at(c.device(), c.take(0), c.input(1), c.input(2), kHow);
+              },
+          .gradient = gradient,
+          .traits = &internal::kTraits<(kHow == Scatter::add ? Role::scatter_add : Role::scatter)>};
+}
+
+const OpDef kTensorScatterAdd =
+    tensor_scatter_op<Scatter::add>("TensorScatterAdd", scatter_add_gradient);
+const OpDef kTensorScatterUpdate =
+    tensor_scatter_op<Scatter::update>("TensorScatterUpdate", scatter_update_gradient);
+const OpDef kTensorScatterMax =
+    tensor_scatter_op<Scatter::maximum>("TensorScatterMax", scatter_extreme_gradient);
+const OpDef kTensorScatterMin =
+    tensor_scatter_op<Scatter::minimum>("TensorScatterMin", scatter_extreme_gradient);
 
 }  // namespace
 
@@ -272,6 +305,11 @@ Value tensor_scatter_nd_add(const Operand& x, const Operand& indices, const Oper
   return add_op(kTensorScatterAdd, {numbers[0], indices, numbers[1]});
 }
 
+Value tensor_scatter_nd_update(const Operand& x, const Operand& indices, const Operand& updates) {
+  const Operands elements = Operands{x, updates}.matched();
+  return add_op(kTensorScatterUpdate, {elements[0], indices, elements[1]});
+}
+
 Value index_add(const Operand& x, const Operand& indices, const Operand& rows) {
   const Operands numbers = Operands{x, rows}.matched();
   const std::vector<Value> in = dense_inputs("index_add", {numbers[0], indices, numbers[1]});
@@ -279,9 +317,19 @@ Value index_add(const Operand& x, const Operand& indices, const Operand& rows) {
 }
 
 OpList internal::segment_ops() {
-  static constexpr std::array kOps = {
-      &kUnsortedSum, &kUnsortedProd, &kUnsortedMax, &kUnsortedMin, &kSum,
-      &kProd,        &kMax,          &kMin,         &kScatterNd,   &kTensorScatterAdd};
+  static constexpr std::array kOps = {&kUnsortedSum,
+                                      &kUnsortedProd,
+                                      &kUnsortedMax,
+                                      &kUnsortedMin,
+                                      &kSum,
+                                      &kProd,
+                                      &kMax,
+                                      &kMin,
+                                      &kScatterNd,
+                                      &kTensorScatterAdd,
+                                      &kTensorScatterUpdate,
+                                      &kTensorScatterMax,
+                                      &kTensorScatterMin};
   return kOps;
 }
 

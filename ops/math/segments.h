@@ -38,5 +38,7 @@ Value scatter_nd(const Operand& indices, const Operand& updates, const Operand& 
 Value tensor_scatter_nd_add(const Operand& x, const Operand& indices, const Operand& updates);
 /// The same for whole rows: `rows[i]` is added to the row `indices[i]`.
 Value index_add(const Operand& x, const Operand& indices, const Operand& rows);
+/// As `tensor_scatter_nd_add`, but `updates` replace what is there. Of repeats, the last wins.
+Value tensor_scatter_nd_update(const Operand& x, const Operand& indices, const Operand& updates);
 
 }  // namespace runnel

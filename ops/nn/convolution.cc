@@ -1,8 +1,11 @@
 #include "runnel/ops/nn/convolution.h"
 
 #include "runnel/kernels/dense/convolution.h"
+#include "runnel/ops/array/basic.h"
+#include "runnel/ops/array/joining.h"
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/autodiff/backward.h"
+#include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/nn/convolution_op.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
@@ -300,6 +303,18 @@ Value conv2d(const Operand& images, const Operand& filters, const ConvOptions& o
   return add_op(kConv, Operands{images, filters}.matched(),
                 {spatial("strides", options.strides), spatial("dilations", options.dilations),
                  padding_attr(options.padding)});
+}
+
+Value internal::as_grouped_filters(const Value& filters) {
+  const std::vector<Value> sizes = unstack(shape(filters), 0, 4);
+  return reshape(filters, {sizes[0], sizes[1], 1, sizes[2] * sizes[3]});
+}
+
+Value depthwise_conv2d(const Operand& images, const Operand& filters, const ConvOptions& options) {
+  const std::vector<Value> in =
+      dense_inputs("depthwise_conv2d", Operands{images, filters}.matched());
+  const Shape channels = {unknown, unknown, unknown, in[1].shape().dim(2)};
+  return conv2d(ensure_shape(in[0], channels), internal::as_grouped_filters(in[1]), options);
 }
 
 Value conv1d(const Operand& x, const Operand& filters, int64_t stride, Padding padding) {

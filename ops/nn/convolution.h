@@ -25,7 +25,11 @@ struct ConvOptions {
 /// Correlates with `filters` of shape (height, width, in_channels, out_channels).
 Value conv2d(const Operand& images, const Operand& filters, const ConvOptions& options = {});
 
-/// The same for (batch, width, channels) and filters of shape (width, in_channels, out_channels).
+/// Correlates each channel with `multiplier` filters of its own, which have the shape (height,
+/// width, channels, multiplier). The result has `channels * multiplier` channels.
+Value depthwise_conv2d(const Operand& images, const Operand& filters,
+                       const ConvOptions& options = {});
+/// `conv2d` for (batch, width, channels) and filters of shape (width, in_channels, out_channels).
 Value conv1d(const Operand& x, const Operand& filters, int64_t stride = 1,
              Padding padding = Padding::valid);
 

@@ -166,7 +166,7 @@ constexpr OpDef sampler_op(std::string_view name) {
           .effect = Effect::random,
           .infer =
               [](const Node& node) {
-                const Types types = infer_candidates(node);
+                Types types = infer_candidates(node);
                 [[maybe_unused]] const Distribution checked(node);
                 return types;
               },

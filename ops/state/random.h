@@ -30,6 +30,10 @@ Value truncated_normal(Graph& graph, const Operand& shape, const Operand& mean =
                        const Operand& stddev = 1, RandomOptions options = {},
                        SourceLine line = SourceLine::here());
 
+/// For each row of a matrix of logits, `num_samples` classes drawn from its softmax, as int64.
+Value random_categorical(const Operand& logits, const Operand& num_samples,
+                         std::optional<int64_t> seed = {});
+
 /// The slices of `x` on its first axis, in random order. It has no gradient.
 Value random_shuffle(const Operand& x, std::optional<int64_t> seed = {});
 

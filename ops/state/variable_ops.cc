@@ -181,6 +181,10 @@ const OpDef kAssignSub =
 const OpDef kScatterUpdate = row_writer<Scatter::update>("ResourceScatterUpdate");
 const OpDef kScatterAdd = row_writer<Scatter::add>("ResourceScatterAdd");
 const OpDef kScatterSub = row_writer<Scatter::subtract>("ResourceScatterSub");
+const OpDef kScatterMul = row_writer<Scatter::multiply>("ResourceScatterMul");
+const OpDef kScatterDiv = row_writer<Scatter::divide>("ResourceScatterDiv");
+const OpDef kScatterMin = row_writer<Scatter::minimum>("ResourceScatterMin");
+const OpDef kScatterMax = row_writer<Scatter::maximum>("ResourceScatterMax");
 const OpDef kCountUpTo = writer("CountUpTo", no_outputs, bind_count_up_to);
 const OpDef kIsInitialized = {.name = "VarIsInitializedOp",
                               .effect = Effect::reads,
@@ -220,9 +224,10 @@ Value count_up_to(const Variable& counter, int64_t limit) {
 }
 
 OpList variable_ops() {
-  static const OpDef* const ops[] = {&kVarHandle,  &kReadVariable, &kIsInitialized,
-                                     &kAssign,     &kAssignAdd,    &kAssignSub,
-                                     &kScatterAdd, &kScatterSub,   &kScatterUpdate};
+  static const OpDef* const ops[] = {&kVarHandle,     &kReadVariable, &kIsInitialized, &kAssign,
+                                     &kAssignAdd,     &kAssignSub,    &kScatterAdd,    &kScatterSub,
+                                     &kScatterUpdate, &kScatterMul,   &kScatterDiv,    &kScatterMin,
+                                     &kScatterMax};
   return ops;
 }
 

@@ -8,28 +8,20 @@
 #include "runnel/ops/support/traits.h"
 
 // The families. Each one's source ends with a function of this name, which lists its ops.
-#define RUNNEL_FAMILIES(FAMILY)                                                        \
-  FAMILY(basic_ops)                                                                    \
-  FAMILY(debug_ops)                                                                    \
-  FAMILY(shape_ops)                                                                    \
-  FAMILY(layout_ops)                                                                   \
-  FAMILY(joining_ops)                                                                  \
-  FAMILY(slicing_ops) FAMILY(gather_ops) FAMILY(selection_ops) FAMILY(arithmetic_ops)  \
-      FAMILY(function_ops) FAMILY(logic_ops) FAMILY(reduction_ops) FAMILY(segment_ops) \
-          FAMILY(matmul_ops) FAMILY(nn_ops) FAMILY(convolution_ops) FAMILY(ctc_ops)    \
-              FAMILY(edit_distance_ops) FAMILY(sparse_ops) FAMILY(sparse_math_ops)     \
-                  FAMILY(serialize_sparse_ops) FAMILY(ragged_ops) FAMILY(variable_ops) \
-                      FAMILY(optimizer_ops) FAMILY(random_ops) FAMILY(sampler_ops)     \
-                          FAMILY(string_ops)
+// clang-format off
+#define RUNNEL_FAMILIES(F)                                                                       \
+  F(basic_ops) F(debug_ops) F(shape_ops) F(layout_ops) F(joining_ops) F(slicing_ops)             \
+  F(gather_ops) F(selection_ops) F(space_to_batch_ops) F(arithmetic_ops) F(function_ops)         \
+  F(trigonometry_ops) F(logic_ops) F(reduction_ops) F(segment_ops) F(bin_ops) F(matmul_ops)      \
+  F(nn_ops) F(convolution_ops) F(ctc_ops) F(edit_distance_ops) F(sparse_ops) F(sparse_math_ops)  \
+  F(serialize_sparse_ops) F(ragged_ops) F(variable_ops) F(optimizer_ops) F(random_ops)           \
+  F(sampler_ops) F(string_ops)
+// clang-format on
 
 namespace runnel::internal {
 
 #define RUNNEL_DECLARE(family) OpList family();
 RUNNEL_FAMILIES(RUNNEL_DECLARE)
 #undef RUNNEL_DECLARE
-
-const std::vector<const OpDef*>& all_ops();
-/// The op of this name, or null.
-const OpDef* find_op(std::string_view name);
 
 }  // namespace runnel::internal

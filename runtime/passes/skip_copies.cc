@@ -9,6 +9,7 @@
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/array/tensor_array_ops.h"
 #include "runnel/ops/fused/arrays.h"
+#include "runnel/ops/fused/dilation.h"
 #include "runnel/ops/fused/in_place.h"
 #include "runnel/ops/math/elementwise_op.h"
 #include "runnel/ops/math/matmul_ops.h"
@@ -62,7 +63,8 @@ class CopyEliminator {
         return;
       }
       has_changed_ |= skip_measured(node) || skip_reversal(node) || skip_repeated_row(node) ||
-                      skip_repeated_number(node) || skip_joined_slices(node);
+                      skip_repeated_number(node) || skip_joined_slices(node) ||
+                      skip_space_to_batch(node);
       has_changed_ |= skip_unused(node);
     });
     return has_changed_;
@@ -82,6 +84,12 @@ class CopyEliminator {
     const Value count = shape(Value(source.inputs[1]), dtype);
     rewriter_.replace(node.output(), concat({count, program_.constant(row, dtype)}, 0).output());
     return true;
+  }
+
+  bool skip_space_to_batch(Node& node) {
+    const Value dilated = as_dilated_convolution(node);
+    if (dilated) rewriter_.replace(node.output(), dilated.output());
+    return dilated.has_value();
   }
 
   // Reverses an array's indices in place of its rows.

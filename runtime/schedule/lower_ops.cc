@@ -252,7 +252,8 @@ std::optional<View> Lowering::lower_reduction(const Operands& in) {
     }
     value = *value.reshaped(in.shape());
     if (role != Role::mean || axes->none()) return value;
-    const auto count = static_cast<T>(x.num_elements() / in.node.outputs[0].shape.num_elements());
+    const int64_t terms = x.num_elements() / in.node.outputs[0].shape.num_elements();
+    const auto count = static_cast<T>(terms);
     code_.map(kernels::row_function<std::divides<>, T, T, T>(), {value, code_.constant(count)},
               value);
     return value;

@@ -55,7 +55,7 @@ TEST_F(Logical, LoopsAndCondsFollowTheData) {
             Tensor(10));
   const Value yes = finished;
   const Value chosen = cond(
-      yes && !yes, [&] { return yes || yes; }, [&] { return !yes; });
+      yes && !yes, [&] { return !yes || yes; }, [&] { return !yes; });
   EXPECT_EQ(compute(chosen), Tensor(false));
   EXPECT_TRUE(capture.warnings().empty());
 }

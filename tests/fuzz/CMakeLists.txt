@@ -1,7 +1,7 @@
 # One program holds every target. Each replays its corpus as a test, also in a build with no fuzzer.
-set(targets graph ops checkpoint npy csv sparse arpa lexicon alphabet)
+set(targets graph ops checkpoint npy csv sparse arpa lexicon alphabet wav example vocabulary einsum)
 add_executable(runnel_fuzz
-  csv.cc decoding.cc graphs.cc main.cc mutate_message.cc ops.cc tensor_files.cc)
+  csv.cc decoding.cc features.cc graphs.cc main.cc mutate_message.cc ops.cc tensor_files.cc)
 target_include_directories(runnel_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(runnel_fuzz SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(runnel_fuzz PRIVATE RUNNEL_CASES="${PROJECT_SOURCE_DIR}/tests/cases")

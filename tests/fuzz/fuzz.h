@@ -1,4 +1,4 @@
-// What the fuzz targets share. scripts/fuzz runs them, and docs/limits.md says what each checks.
+// What the fuzz targets share. scripts/fuzz runs them, and docs/testing.md says what each checks.
 #pragma once
 
 #include <cstdint>
@@ -79,6 +79,11 @@ std::string mutate_sparse(const std::string& input, Random& random);
 void check_arpa(const std::string& input);
 void check_lexicon(const std::string& input);
 void check_alphabet(const std::string& input);
+
+void check_wav(const std::string& input);
+void check_example(const std::string& input);
+void check_vocabulary(const std::string& input);
+void check_einsum(const std::string& input);
 
 void check_json(const std::string& input);
 void check_request(const std::string& input);

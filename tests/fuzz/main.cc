@@ -33,6 +33,10 @@ constexpr Target kTargets[] = {
     {"arpa", check_arpa},
     {"lexicon", check_lexicon},
     {"alphabet", check_alphabet},
+    {"wav", check_wav},
+    {"example", check_example},
+    {"vocabulary", check_vocabulary},
+    {"einsum", check_einsum},
 #ifdef RUNNEL_FUZZ_REQUESTS
     {"json", check_json, mutate_request},
     {"request", check_request, mutate_request},

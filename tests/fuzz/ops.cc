@@ -45,7 +45,9 @@ class GraphMaker {
     while (true) {
       const auto& [op, signature] = *std::next(
           internal::op_signatures().begin(), random_.below(std::ssize(internal::op_signatures())));
-      if (!internal::is_call(op) && op != "Print") return add_op(op);
+      // The last would open any path. Its files have a target of their own.
+      if (internal::is_call(op) || op == "Print" || op == "InitializeTableFromTextFileV2") continue;
+      return add_op(op);
     }
   }
 

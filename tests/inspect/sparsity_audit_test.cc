@@ -277,12 +277,12 @@ TEST(Audit, NamesALoopWhoseStepCostsTheWholeSequence) {
     const TensorArray b = TensorArray(in.graph, float32, kSteps).unstack(tanh(x));
     const auto body = [&](Value i, Value sum) {
       const Value even = equal(i % 2, 0);
-      const Value row = between_arrays
-                            ? cond(
-                                  even, [&] { return a; }, [&] { return b; })
-                                  .read(i)
-                            : cond(
-                                  even, [&] { return a.read(i); }, [&] { return b.read(i); });
+      const Value row =
+          between_arrays ? cond(
+                               even, [&] { return TensorArray(a); }, [&] { return TensorArray(b); })
+                               .read(i)
+                         : cond(
+                               even, [&] { return a.read(i); }, [&] { return b.read(i); });
       return std::tuple{i + 1, sum + reduce_sum(row)};
     };
     const Value y = std::get<1>(while_loop([](Value i, Value) { return i < kSteps; }, body,

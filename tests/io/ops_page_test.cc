@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "runnel/io/files.h"
 #include "runnel/io/import/scope.h"
+#include "runnel/io/ops/registry.h"
 
 namespace runnel::internal {
 namespace {
@@ -25,55 +26,35 @@ other op.
 This page is generated from the op lists: `RUNNEL_UPDATE_DOCS=1 ctest --test-dir build -R ops_page`.
 )";
 
-// A paragraph of names, wrapped.
-std::string listed(const std::vector<std::string_view>& names) {
-  std::string text;
-  size_t column = 0;
-  for (const std::string_view name : names) {
-    const std::string word = to_string('`', name, name == names.back() ? "`" : "`,");
-    if (column > 0) text += column + word.size() >= 100 ? '\n' : ' ';
-    column = (text.ends_with('\n') ? 0 : column + 1) + word.size();
-    text += word;
+constexpr const char* kLegend = R"(
+| Kind | Meaning |
+| --- | --- |
+| gradient | `gradients` differentiates it by its float inputs. |
+| constant | No gradient passes through it. |
+| no rule | It has no float input or no float result, or else differentiating through it is an error. |
+| writes | It changes a variable or a table, or asserts. |
+| composed | Loading replaces it with other ops, whose gradients it then has. |
+| control flow | It becomes `while_loop` or `cond`. A call is replaced by its function. |
+)";
+
+std::string_view kind_of(std::string_view name) {
+  const OpDef* op = find_op(name);
+  if (op == nullptr) {
+    if (is_structural(name)) return "control flow";
+    EXPECT_NE(find_lowering(name), nullptr) << name << " has a signature, but cannot be loaded";
+    return "composed";
   }
-  return text + '\n';
+  if (op->effect == Effect::writes) return "writes";
+  if (op->gradient == nullptr) return "no rule";
+  return op->gradient == no_gradient ? "constant" : "gradient";
 }
 
 std::string make_page() {
-  std::vector<std::string_view> structural, lowered, differentiable, constant, effects, other;
+  std::string page = to_string(kIntroduction, kLegend, "\n## All ", op_signatures().size(),
+                               " ops\n\n| Op | Kind |\n| --- | --- |\n");
   for (const auto& [name, signature] : op_signatures()) {
-    const OpDef* op = find_op(name);
-    if (is_structural(name) && op == nullptr) {
-      structural.push_back(name);
-    } else if (op == nullptr) {
-      EXPECT_NE(find_lowering(name), nullptr) << name << " has a signature, but cannot be loaded";
-      lowered.push_back(name);
-    } else if (op->effect == Effect::writes) {
-      effects.push_back(name);
-    } else {
-      (op->gradient == nullptr       ? other
-       : op->gradient == no_gradient ? constant
-                                     : differentiable)
-          .push_back(name);
-    }
+    page += to_string("| `", name, "` | ", kind_of(name), " |\n");
   }
-  std::string page = kIntroduction;
-  const auto add = [&](const char* title, const char* about, const auto& names) {
-    page += to_string("\n## ", title, " (", names.size(), ")\n\n", about, "\n\n", listed(names));
-  };
-  add("Ops with a gradient", "`gradients` differentiates these by their float inputs.",
-      differentiable);
-  add("Ops that count as constants", "No gradient passes through these.", constant);
-  add("Ops with no gradient rule",
-      "These have no float input or no float result, or else differentiating through them is an "
-      "error.",
-      other);
-  add("Ops that write", "These change a variable, or assert.", effects);
-  add("Ops that are built from others",
-      "Loading replaces these with the ops above, or with TensorArray's, whose gradients they then "
-      "have.",
-      lowered);
-  add("Control flow", "These become `while_loop` and `cond`. A call is replaced by its function.",
-      structural);
   return page;
 }
 
@@ -121,18 +102,23 @@ std::vector<std::string> spellings_of(std::string_view op) {
     if (op.starts_with(prefix)) op.remove_prefix(prefix.size());
   }
   if (op.starts_with("BatchMatMul")) return {"BatchMatMulV2"};
+  if (op.starts_with("DepthwiseConv2d")) return {"Conv2D"};
+  if (op.starts_with("Parse")) return {std::string(op), "ParseExampleV2"};
+  if (op == "Multinomial") return {"RandomUniform"};
   return {std::string(op), to_string("Resource", op)};
 }
 
 // An attribute counts as read if a source that names its op also looks it up.
 TEST(Attributes, AreReadOrListedAsHarmless) {
   std::vector<std::string> sources;
-  for (const char* folder : {"io/import", "ops", "training"}) {
+  for (const char* folder : {"io/import", "io/ops", "ops", "training"}) {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
       if (entry.path().extension() == ".cc") sources.push_back(read_file(entry.path()));
     }
   }
   const auto is_read = [&](std::string_view op, std::string_view attribute) {
+    // A sequence's context and lists are read by one function, which takes their prefixes.
+    if (attribute.ends_with("_dense_shapes")) attribute = "dense_shapes";
     for (const std::string& source : sources) {
       const bool is_for_keys = attribute.starts_with("seed") && absl::StrContains(source, "Keys ");
       if (!is_for_keys && !absl::StrContains(source, to_string('"', attribute, '"'))) continue;

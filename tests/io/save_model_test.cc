@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "runnel/io/checkpoint.h"
+#include "runnel/io/features.h"
 #include "runnel/io/files.h"
 #include "runnel/io/saver.h"
 #include "runnel/ops/support/add_op.h"
@@ -160,6 +161,55 @@ TEST_F(Saving, Arithmetic) {
                             maximum(x, row) + pow(abs(x), 2) + softplus(x) + erf(x),
                         {x, row}, 2);
   expect_round_trip();
+}
+
+TEST_F(Saving, AttentionAndImages) {
+  const Value x = ensure_shape(floats({2, 5, 4, 3}), {unknown, unknown, 4, 3});
+  const Value filters = floats({2, 2, 3, 2});
+  output_with_gradients(depthwise_conv2d(mirror_pad(x, {{0, 0}, {1, 2}, {0, 1}, {0, 0}}), filters),
+                        {x, filters}, 1);
+  output_with_gradients(dot_product_attention(x, gelu(x), x, {.is_causal = true}), {x}, 1);
+  output({layer_norm("norm", resize_bilinear(x, {3, 7})), atan2(tan(x), cosh(roll(x, 2, 1))),
+          bincount(bucketize(x, {-0.5, 0.5}), 3), searchsorted({{0.f, 1.f}}, floats({1, 4})),
+          tensor_scatter_nd_update(x, {{1}}, floats({1, 5, 4, 3}))});
+  expect_round_trip();
+}
+
+TEST_F(Saving, Spectra) {
+  const Value signal = floats({2, 20});
+  const Spectrum spectrum = stft(signal, 6, 3);
+  output_with_gradients(irfft({spectrum.imaginary, spectrum.real}, 8), {signal}, 1);
+  expect_round_trip();
+}
+
+TEST_F(Saving, TextAndExamples) {
+  const Value tokens = string_split(string_lower(input(Tensor({"The cat", "", "a B c"}))));
+  const std::map<std::string, Value> parsed =
+      parse_example(input(Tensor({"\n\f\n\n\n\1i\22\5\32\3\n\1\7", ""})),
+                    {{"i", {int64, std::nullopt}}, {"f", {float32, Shape(), Tensor(2.f)}}});
+  output({ngrams(tokens, {1, 2}), reduce_join(tokens.values(), 0, "-"), parsed.at("i"),
+          as_string(parsed.at("f"))});
+  expect_round_trip();
+}
+
+TEST_F(Saving, ATableKeepsItsContent) {
+  const HashTable table(graph, "words", Tensor({"a", "b"}), Tensor({int64_t{5}, int64_t{7}}));
+  output({table.lookup(input(Tensor({"b", "?"})), -1)});
+  Session session(graph);
+  or_throw(session.run(table.initializer()));
+  or_throw(save_model(session, path("model"), {{"serving_default", signature}}));
+  EXPECT_EQ(Loaded(path("model"))(data).at("output_0").tensor(), Tensor({int64_t{7}, int64_t{-1}}));
+}
+
+TEST_F(Saving, ASaverTakesOtherNames) {
+  const Variable old = graph.variable("old", Tensor(3.f));
+  const Variable renamed = graph.variable("new", Tensor(0.f));
+  const Saver before(graph, {old}), after(graph, std::map<std::string, Variable>{{"old", renamed}});
+  Session session(graph);
+  or_throw(session.run(global_variables_initializer(graph)));
+  or_throw(before.save(session, path("checkpoint")));
+  or_throw(after.restore(session, path("checkpoint")));
+  EXPECT_EQ(or_throw(session.run(Value(renamed)))[0].scalar<float>(), 3);
 }
 
 TEST_F(Saving, ArrangementAndIndexing) {

@@ -306,9 +306,87 @@ class Contract(unittest.TestCase):
             r"input +ids +sparse int64 +\(None, None\)",
             r"table +float32 +\(10, 3\) +trainable",
             r"SparseSegmentMean +1",
-            r"Unsupported ops.*\n(.*\n)* +SaveV2",
+            r"\A.*\n\nThe signature serving_default runs",
         ):
             self.assertRegex(text, line)
+        self.assertNotRegex(text, "SaveV2|Unsupported|Invalid")
+        self.assertIn(
+            "does not run", runnel("show", "files-other_signature_unsupported/model").stdout
+        )
+
+        shutil.copy(CASES / "models-sparse_input/model/saved_model.pb", self.folder)
+        self.assertRegex(runnel("show", ".", cwd=self.folder).stdout, r"table +float32")
+
+    def test_other_formats_are_named(self) -> None:
+        for name, content, pattern in [
+            ("m.keras", b"PK\3\4" + bytes(26) + b"metadata.json config.json", r"model\.export"),
+            ("m.h5", b"\x89HDF\r\n\x1a\n" + bytes(40), r"HDF5.*model\.export"),
+            ("m.tflite", b"\x1c\0\0\0TFL3" + bytes(40), "Lite"),
+            ("m.pb", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
+        ]:
+            (self.folder / name).write_bytes(content)
+            self.assertRegex(runnel("show", name, cwd=self.folder).stderr, pattern)
+
+    def test_other_ways_to_name_a_model(self) -> None:
+        (self.folder / "text.pb").write_text(GRAPH)
+        (self.folder / "sound").write_bytes(b"RIFF")
+        fed = ("--feed", "string=sound", "--fetch", "string", "--json")
+        done = runnel("run", "text.pb", *fed, cwd=self.folder)
+        self.assertEqual(json.loads(done.stdout)["outputs"]["string"]["values"], ["RIFF"])
+
+        folder = CASES / "models-meta_checkpoint"
+        case = json.loads((folder / "case.json").read_text())
+        run, meta, flag, prefix, *rest = case["args"]
+        self.assertEqual(flag, "--checkpoint")
+        wanted = runnel(*case["args"], "--json", inputs=case["inputs"], cwd=folder).stdout
+        self.assertIn("outputs", wanted)
+        for model in (meta, prefix, os.path.dirname(prefix) or "."):
+            done = runnel(run, model, *rest, "--json", inputs=case["inputs"], cwd=folder)
+            self.assertEqual(done.stdout, wanted, done.stderr)
+
+    def test_vocabulary_files(self) -> None:
+        def node(name: str, op: str, *inputs: str, **attrs: str) -> str:
+            text = " ".join(f"attr {{ key: '{k}' value {{ {v} }} }}" for k, v in attrs.items())
+            return f"node {{ name: '{name}' op: '{op}' input: {list(inputs)} {text} }}"
+
+        (self.folder / "table.pbtxt").write_text(
+            GRAPH
+            + node(
+                "table", "HashTableV2", key_dtype="type: DT_STRING", value_dtype="type: DT_INT64"
+            )
+            + node(
+                "path",
+                "Const",
+                dtype="type: DT_STRING",
+                value="tensor { dtype: DT_STRING string_val: 'words' }",
+            )
+            + node(
+                "fill",
+                "InitializeTableFromTextFileV2",
+                "table",
+                "path",
+                key_index="i: -2",
+                value_index="i: -1",
+            )
+            + node("ids", "LookupTableFindV2", "table", "string", "int64")
+        )
+
+        def look_up(content: bytes) -> Any:
+            (self.folder / "words").write_bytes(content)
+            arguments = ("run", "table.pbtxt", "--init", "fill", "--fetch", "ids", "--json")
+            inputs = {"string": ["the", "café", "?"], "int64": -1}
+            done = runnel(*arguments, inputs=inputs, cwd=self.folder)
+            return (
+                done.stderr
+                if done.returncode
+                else json.loads(done.stdout)["outputs"]["ids"]["values"]
+            )
+
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
+            for text in ("the\ncafé", "the\r\ncafé\r\n\r\n"):
+                self.assertEqual(look_up(text.encode(encoding)), [0, 1, -1], (encoding, text))
+        self.assertRegex(look_up(b"the\n\nend\n"), "line 3.*empty line")
+        self.assertRegex(look_up(b"the\nthe\n"), "words.*the")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ using Unary = Value (*)(const Operand&);
 using Binary = Value (*)(const Operand&, const Operand&);
 
 // Only loaded graphs have this op.
-Value softsign(const Operand& x) { return add_op(*internal::find_op("Softsign"), {x}); }
+Value softsign(const Operand& x) {
+  return add_op(**std::ranges::find(internal::function_ops(), "Softsign", &OpDef::name), {x});
+}
 
 struct Reference {
   const char* name;

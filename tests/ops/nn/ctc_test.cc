@@ -151,7 +151,7 @@ TEST(CtcLoss, HasNoSecondDerivative) {
 TEST(CtcLoss, PaddingAndCollapsedLabelsAreDropped) {
   Inputs in;
   const Value logits = in.add(random_tensor(float32, {5, 1, 3}, 1));
-  const auto loss = [&](const Labels& labels, CtcLossOptions options = {}) {
+  const auto loss = [&](const Labels& labels, const CtcLossOptions& options = {}) {
     return run(ctc_loss(labels_in(in.graph, {labels}), logits, {5}, options), in.feeds);
   };
   EXPECT_EQ(loss({1, 0, 2, 2}), loss({1, 0}));
