@@ -29,6 +29,7 @@ std::string with_nulls(std::string_view text, std::deque<Json>& meanings) {
       meanings.emplace_back(number);
       copied = i + word.size();
       i = copied - 1;
+      break;
     }
   }
   return plain.append(text.substr(copied));

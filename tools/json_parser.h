@@ -10,8 +10,11 @@
 
 namespace runnel::tools {
 
-inline constexpr std::pair<std::string_view, double> kNonFinite[] = {
-    {"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+inline constexpr std::pair<std::string_view, double> kNonFinite[] = {{"NaN", NAN},
+                                                                     {"Infinity", INFINITY},
+                                                                     {"-Infinity", -INFINITY},
+                                                                     {"Inf", INFINITY},
+                                                                     {"-Inf", -INFINITY}};
 
 /// For a number that is not finite.
 inline std::string_view word_for(double number) {

@@ -1,13 +1,16 @@
 #include "runnel/tools/support.h"
 
+#include <algorithm>
+
 #include "runnel/io/files.h"
 #include "runnel/io/import/emitter.h"
 #include "runnel/ops/array/unsupported.h"
 #include "runnel/runtime/liveness.h"
 
 namespace runnel::tools {
+namespace {
 
-absl::Status check_support(const Graph& graph, const Signature& signature) {
+internal::Request request_for(const Signature& signature) {
   internal::Request request;
   for (const auto& [key, input] : signature.inputs) {
     for (const Output part : input.parts()) request.feeds.push_back({part, part.type()});
@@ -15,8 +18,14 @@ absl::Status check_support(const Graph& graph, const Signature& signature) {
   for (const auto& [key, output] : signature.outputs) {
     request.fetches.insert(request.fetches.end(), output.parts().begin(), output.parts().end());
   }
+  return request;
+}
+
+}  // namespace
+
+absl::Status check_support(const Graph& graph, const Signature& signature) {
   return internal::catching<absl::Status>([&] {
-    const internal::Liveness needed(graph, request);
+    const internal::Liveness needed(graph, request_for(signature));
     internal::require_supported(needed.nodes());
     for (const Node* node : needed.nodes()) {
       // One inside a loop or a cond may never be reached.
@@ -25,6 +34,15 @@ absl::Status check_support(const Graph& graph, const Signature& signature) {
       }
     }
     return absl::OkStatus();
+  });
+}
+
+bool changes_state(const Graph& graph, const Signature& signature) {
+  const internal::Liveness needed(graph, request_for(signature));
+  return std::ranges::any_of(needed.nodes(), [](const Node* node) {
+    // An assertion counts as a write too, but has no resource.
+    return node->effect == Effect::writes && node->blocks.empty() &&
+           std::ranges::any_of(node->inputs, [](Output input) { return input.type().is_resource; });
   });
 }
 

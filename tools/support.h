@@ -8,4 +8,7 @@ namespace runnel::tools {
 /// any.
 absl::Status check_support(const Graph& graph, const Signature& signature);
 
+/// Whether running the signature may write to a variable or a table.
+bool changes_state(const Graph& graph, const Signature& signature);
+
 }  // namespace runnel::tools

@@ -52,7 +52,7 @@ struct Models {
     catalog.require_available(false);
   }
 
-  tools::Catalog catalog{{.threads = 1}};
+  tools::Catalog catalog{{.session = {.threads = 1}}};
 };
 
 // Replaces or repeats one value of some JSON, and leaves the text well formed.

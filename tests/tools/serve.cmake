@@ -16,7 +16,7 @@ if(NOT grpc_python)
   return()
 endif()
 
-set(parts limits models requests)
+set(parts batching limits models operation requests)
 if(TARGET pronounce)
   list(APPEND parts examples)
 endif()

@@ -90,7 +90,7 @@ class Sizes(ServingCase):
         chunked = POST + b"Transfer-Encoding: chunked\r\n"
         for request, status, pattern in [
             (b"Hello\r\n\r\n", 400, "as HTTP"),
-            (b"GET /" + b"a" * 100_000, 431, "headers have more than"),
+            (b"GET /" + b"a" * 100_000, 414, "path is too long"),
             (POST + b"A: b\r\n" * 20_000, 431, "headers have more than"),
             (POST + b"Content-Length: -1\r\n\r\n", 400, "one Content-Length"),
             (POST + b"Content-Length: " + b"9" * 30 + b"\r\n\r\n", 413, "more than 1000"),

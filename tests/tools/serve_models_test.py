@@ -90,7 +90,7 @@ class Versions(ServingCase):
         write_version(base_path, 1, scaling(3))
         server = self.serve(FAST, f"--model_base_path={base_path}")
         base_path.rename(self.folder / "away")
-        server.await_log(rf"Cannot list {self.folder}/line\nbreak")
+        server.await_log(f"Cannot list {self.folder}/line break")
         self.assertEqual(factor(server), 3)
 
     def test_config_file(self) -> None:
@@ -162,7 +162,8 @@ class Starting(ServingCase):
         self.assert_exits(2, "--prot=1", here, "--prot=1")
         self.assert_exits(2, "from 0 to 65535, but got '70000'", here, "--rest_api_port=70000")
         self.assert_exits(2, "must differ", here, "--port=0")
-        self.assert_exits(2, "batching is a flag of TensorFlow Serving", "--enable_batching=true")
+        self.assert_exits(2, "cannot obey --ssl_config_file=a.*TLS", here, "--ssl_config_file=a")
+        self.assert_exits(2, "cannot obey --saved_model_tags", here, "--saved_model_tags=train")
         alone = Path(shutil.copy(build_folder() / "runnel", self.folder))
         self.assert_exits(1, "Cannot start .*runnel-serve.*gRPC and cpp-httplib", runnel=alone)
 
@@ -198,7 +199,7 @@ class Starting(ServingCase):
     def test_bad_config_files(self) -> None:
         fine = "name: 'a' base_path: '.' "
         for text, pattern in [
-            (config(fine + "logging_config {}"), "line 1, column .*logging_config"),
+            (config(fine + "base_paht: '.'"), "line 1, column .*base_paht"),
             (config(fine, fine), "lists 'a' twice"),
             (config("name: 'a'"), "'a' has no base_path"),
             (config(fine + "model_platform: 'onnx'"), "but is 'onnx'"),

@@ -107,8 +107,8 @@ class Grpc(ServingCase):
             server.predict(x, version={})
         with self.refused("FAILED_PRECONDITION", "no signature 'ecko'.*'echo'"):
             server.predict(x, signature_name="ecko")
-        with self.refused("UNIMPLEMENTED", "PredictionService/Classify, only Predict"):
-            server.call("/tensorflow.serving.PredictionService/Classify", b"")
+        with self.refused("UNIMPLEMENTED", "no authentication"):
+            server.call("/tensorflow.serving.ModelService/HandleReloadConfigRequest", b"")
 
         self.assertRegex(server.log(), "'partly_supported'.*Frobnicate")
         with self.refused("UNIMPLEMENTED", "Frobnicate"):
@@ -155,6 +155,7 @@ class Rest(ServingCase):
                 [{"a": [1, 2], "sum": [4, 6]}, {"a": [5, 6], "sum": [5, 6]}],
             ),
             ("", "inputs", 3, 6),
+            ("", "inputs", {"x": 3, "request_id": "abc"}, 6),
             ("", "inputs", {"x": [math.inf, -math.inf]}, [math.inf, -math.inf]),
             ("add", "inputs", {"a": 1}, {"a": 1, "sum": 11}),
             ("echo", "inputs", each, each),
@@ -172,9 +173,11 @@ class Rest(ServingCase):
                 key = "outputs" if form == "inputs" else "predictions"
                 self.assertEqual(reply, (200, {key: wanted}))
         _, reply_json = server.rest(
-            "default/versions/1:predict", b'{"a": null, "inputs": [NaN, 1]}'
+            "default/Versions/1:Predict", b'{"a": null, "inputs": [NaN, 1, -Inf]}'
         )
-        self.assertEqual(json.dumps(reply_json), '{"outputs": [NaN, 2.0]}')
+        self.assertEqual(json.dumps(reply_json), '{"outputs": [NaN, 2.0, -Infinity]}')
+        no_rows = {"signature_name": "transpose", "inputs": []}
+        self.assertEqual(server.rest("default:predict", no_rows), (200, {"outputs": [[], []]}))
 
     def test_headers_do_not_change_the_answer(self) -> None:
         server = self.serve_assorted()
@@ -183,6 +186,7 @@ class Rest(ServingCase):
             (body, {"Content_Type": "application/x-www-form-urlencoded"}),
             (body, {"Content_Type": "multipart/form-data", "Accept_Encoding": "br, gzip"}),
             (body, {"Range": "bytes=" + "0-," * 2000 + "0-", "Expect": "100-continue"}),
+            (body, {"Authorization": "a" * 9000, "Cookie": "b" * 30_000}),
             (gzip.compress(body), {"Content_Encoding": "gzip"}),
             (zlib.compress(body), {"Content_Encoding": "deflate"}),
             (iter([body[:9], body[9:]]), {}),  # In chunks.
@@ -222,7 +226,7 @@ class Rest(ServingCase):
         ]:
             with self.subTest(body):
                 self.assert_error(server.rest("default:predict", body), 400, pattern)
-        self.assert_error(server.rest("default:classify", b"{}"), 501, "classify")
+        self.assert_error(server.rest("a" * 9000), 414, "path is too long")
         self.assert_error(server.rest("default:predict"), 400, "Cannot GET .* POST MODEL:predict")
         self.assert_error(server.rest("default", b"{}"), 400, "Cannot POST")
         self.assert_error(server.rest("default/versions/one"), 400, "'one' is no number")

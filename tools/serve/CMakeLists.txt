@@ -11,8 +11,8 @@ add_dependencies(runnel_generated runnel_serving_generated)
 
 # Models and answers, with no sockets: service.h is the way in.
 add_library(runnel_serving STATIC
-  catalog.cc config.cc grpc_answers.cc messages.cc rest_answers.cc rest_predict.cc servable.cc
-  sizes.cc ${messages}.cc)
+  batcher.cc batches.cc catalog.cc config.cc grpc_answers.cc inference.cc messages.cc metrics.cc
+  rest_answers.cc rest_examples.cc rest_predict.cc servable.cc sizes.cc warm_up.cc ${messages}.cc)
 add_dependencies(runnel_serving runnel_generated)
 target_link_libraries(runnel_serving PUBLIC runnel_tools PRIVATE absl::time ZLIB::ZLIB)
 

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <set>
@@ -11,13 +12,13 @@
 #include "runnel/io/model_file.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/tools/serve/messages.h"
+#include "runnel/tools/serve/warm_up.h"
 
 namespace runnel::tools {
 namespace {
 
 namespace fs = std::filesystem;
 using absl::StatusCode;
-using Folders = std::map<int64_t, std::string>;
 
 // How many versions that are no longer served a model's status goes on listing.
 constexpr size_t kRememberedVersions = 16;
@@ -37,8 +38,8 @@ std::string fingerprint_of(const std::string& folder) {
 }
 
 // The versions that the config allows.
-Folders version_folders(const ModelConfig& config) {
-  Folders folders = internal::versions_in(config.base_path);
+std::map<int64_t, std::string> version_folders(const ModelConfig& config) {
+  auto folders = internal::versions_in(config.base_path);
   if (folders.empty() && !internal::saved_model_in(config.base_path).empty()) {
     fail(config.base_path, " is a SavedModel, but a base path is a folder of numbered versions. ",
          "Move the model's files to ", config.base_path, "/1.");
@@ -61,19 +62,26 @@ std::string has_no_versions(const ModelConfig& config) {
   return to_string(config.base_path, " has no folder for a ", which, ".");
 }
 
+}  // namespace
+
 // Nothing if the request leaves the choice to the server.
-std::optional<int64_t> wanted_version(const ModelConfig& config, const proto::ModelSpec& spec) {
+std::optional<int64_t> Catalog::wanted_version(const Entry& entry, const proto::ModelSpec& spec) {
   if (spec.has_version()) return spec.version().value();
   const std::string& label = spec.version_label();
   if (label.empty()) return std::nullopt;
-  if (!config.labels.contains(label)) {
-    fail("The model '", config.name, "' has no version label '", label, "'.",
-         internal::suggest(label, internal::keys_of(config.labels)));
+  if (!entry.labels.contains(label)) {
+    fail("The model '", entry.config.name, "' has no version label '", label, "'.",
+         internal::suggest(label, internal::keys_of(entry.labels)));
   }
-  return config.labels.at(label);
+  return entry.labels.at(label);
 }
 
-}  // namespace
+// Whether that version is, or else any.
+bool Catalog::is_served(const Entry& entry, std::optional<int64_t> number) {
+  return std::ranges::any_of(entry.versions, [&](const auto& numbered) {
+    return numbered.second.servable && number.value_or(numbered.first) == numbered.first;
+  });
+}
 
 void Catalog::configure(const std::vector<ModelConfig>& configs) {
   std::map<std::string, Entry> entries;
@@ -84,6 +92,9 @@ void Catalog::configure(const std::vector<ModelConfig>& configs) {
       if (entry.config.base_path != config.base_path) {
         fail("The base_path of '", config.name, "' cannot change while it is served.");
       }
+    }
+    if (config.asks_for_logging && !entry.config.asks_for_logging) {
+      log_line("The logging_config of '" + config.name + "' has no effect: no request is logged.");
     }
     entry.config = config;
   }
@@ -116,13 +127,14 @@ void Catalog::refresh(Entry& entry) {
   // A disk that is away for a while must not stop what is being served.
   if (!folders.ok()) return;
 
+  // With nothing else to serve, a version with some signatures that run is better than none.
   std::set<int64_t> wanted;
-  for (auto folder = folders->rbegin();
-       folder != folders->rend() && wanted.size() < config.version_count; ++folder) {
-    if (ensure_loaded(entry, folder->first, folder->second)) wanted.insert(folder->first);
-  }
-  // A version whose folder is gone goes on serving if all that could replace it is broken.
-  bool needs_stand_in = wanted.empty() && !folders->empty();
+  if (!is_served(entry)) wanted = load_wanted(entry, *folders, Flawed::refuse);
+  if (wanted.empty()) wanted = load_wanted(entry, *folders, Flawed::refuse_if_worse);
+  // A version that is no longer wanted goes on serving if its successors are broken or missing.
+  bool needs_stand_in = wanted.empty() && (!folders->empty() || !config.only_versions.empty());
+  move_labels(entry);
+  for (const auto& [label, number] : entry.labels) wanted.insert(number);
   for (const auto& [number, version] : entry.versions) {
     if (!version.servable || wanted.contains(number)) continue;
     if (std::exchange(needs_stand_in, false)) continue;
@@ -132,16 +144,76 @@ void Catalog::refresh(Entry& entry) {
   forget_old_versions(entry, *folders);
 }
 
-bool Catalog::ensure_loaded(Entry& entry, int64_t number, const std::string& folder) {
+std::set<int64_t> Catalog::load_wanted(Entry& entry, const Folders& folders, Flawed flawed) {
+  std::set<int64_t> wanted;
+  for (auto folder = folders.rbegin();
+       folder != folders.rend() && wanted.size() < entry.config.version_count; ++folder) {
+    if (ensure_loaded(entry, folder->first, folder->second, flawed)) wanted.insert(folder->first);
+  }
+  return wanted;
+}
+
+// A version may not displace one that runs a signature which it has and cannot run.
+absl::Status Catalog::check_signatures(const Entry& entry, const Servable& servable,
+                                       Flawed flawed) {
+  for (const auto& [name, flaw] : servable.flaws()) {
+    if (flawed == Flawed::refuse && name == kDefaultSignature) return flaw;
+    for (const auto& [number, other] : entry.versions) {
+      if (other.servable && other.servable->can_run(name)) return flaw;
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Catalog::move_labels(Entry& entry) {
+  std::map<std::string, int64_t> labels;
+  std::map<int64_t, std::string> complaints;
+  const std::set<int64_t>& listed = entry.config.only_versions;
+  for (const int64_t number : listed) {
+    if (std::ranges::any_of(listed, [&](int64_t any) { return is_served(entry, any); })) break;
+    complaints[number] =
+        title(entry.config, number) + " is in its policy, but is not being served. ";
+  }
+  for (const auto& [label, number] : entry.config.labels) {
+    labels[label] = number;
+    if (is_served(entry, number)) continue;
+    std::string& complaint = complaints[number];
+    complaint += to_string("The label '", label, "' of '", entry.config.name, "' names version ",
+                           number, ", which is not being served. ");
+    const auto before = entry.labels.find(label);
+    if (before == entry.labels.end() || !is_served(entry, before->second)) continue;
+    labels[label] = before->second;
+    complaint += to_string("It stays on version ", before->second, ". ");
+  }
+  for (auto& [number, complaint] : complaints) {
+    complaint.pop_back();
+    const auto before = entry.complaints.find(number);
+    if (before == entry.complaints.end() || before->second != complaint) log_line(complaint);
+  }
+  const std::lock_guard guard(mutex_);
+  entry.labels = std::move(labels);
+  entry.complaints = std::move(complaints);
+}
+
+bool Catalog::ensure_loaded(Entry& entry, int64_t number, const std::string& folder,
+                            Flawed flawed) {
   const auto found = entry.versions.find(number);
   const Version before = found == entry.versions.end() ? Version() : found->second;
   if (before.servable) return true;
   const std::string fingerprint = fingerprint_of(folder);
-  if (!before.error.ok() && before.fingerprint == fingerprint) return false;
+  const bool is_last_resort =
+      before.is_partly_usable && flawed == Flawed::refuse_if_worse && !is_served(entry);
+  if (!before.error.ok() && before.fingerprint == fingerprint && !is_last_resort) return false;
 
+  bool is_partly_usable = false;
   set_version(entry, number, {.is_loading = true});
   const auto loaded = guarded<std::shared_ptr<const Servable>>([&] {
-    auto servable = std::make_shared<const Servable>(folder, number, options_);
+    auto servable =
+        std::make_shared<const Servable>(folder, number, options_.session, options_.batching);
+    const absl::Status flaw = check_signatures(entry, *servable, flawed);
+    is_partly_usable = !flaw.ok();
+    internal::or_throw(flaw);
+    warm_up(*servable, folder, options_.warm_up_repeats, options_.limits);
     if (fingerprint_of(folder) != fingerprint) {
       fail_with(StatusCode::kUnavailable, folder, " changed while it was being loaded.");
     }
@@ -152,11 +224,14 @@ bool Catalog::ensure_loaded(Entry& entry, int64_t number, const std::string& fol
     if (loaded.status() != before.error) {
       log_line(subject + " cannot be loaded: " + with_code(loaded.status()));
     }
-    set_version(entry, number, {.error = loaded.status(), .fingerprint = fingerprint});
+    set_version(entry, number,
+                {.error = loaded.status(),
+                 .fingerprint = fingerprint,
+                 .is_partly_usable = is_partly_usable});
     return false;
   }
-  for (const std::string& warning : (*loaded)->warnings()) {
-    log_line(to_string(subject, ": ", warning));
+  for (const auto& [name, flaw] : (*loaded)->flaws()) {
+    log_line(to_string(subject, ": ", flaw.message()));
   }
   log_line(subject + " is loaded from " + folder + ".");
   set_version(entry, number, {.servable = *loaded});
@@ -194,6 +269,20 @@ void Catalog::require_available(bool may_be_empty) const {
   }
 }
 
+bool Catalog::has(const std::string& name) const {
+  const std::lock_guard guard(mutex_);
+  return entries_.contains(name);
+}
+
+std::vector<std::string> Catalog::unavailable_models() const {
+  const std::lock_guard guard(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : entries_) {
+    if (!is_served(entry)) names.push_back(name);
+  }
+  return names;
+}
+
 const Catalog::Entry& Catalog::entry_of(const std::string& name) const {
   const auto found = entries_.find(name);
   if (found != entries_.end()) return found->second;
@@ -205,7 +294,7 @@ const Catalog::Entry& Catalog::entry_of(const std::string& name) const {
 std::shared_ptr<const Servable> Catalog::find(const proto::ModelSpec& spec) const {
   const std::lock_guard guard(mutex_);
   const Entry& entry = entry_of(spec.name());
-  const std::optional<int64_t> wanted = wanted_version(entry.config, spec);
+  const std::optional<int64_t> wanted = wanted_version(entry, spec);
   std::vector<std::string> others;
   std::string cause;
   for (const auto& [number, version] : entry.versions) {
@@ -227,9 +316,15 @@ proto::GetModelStatusResponse Catalog::status(const proto::ModelSpec& spec) cons
   using Listed = proto::ModelVersionStatus;
   const std::lock_guard guard(mutex_);
   const Entry& entry = entry_of(spec.name());
-  const std::optional<int64_t> wanted = wanted_version(entry.config, spec);
+  const std::optional<int64_t> wanted = wanted_version(entry, spec);
+  auto versions = entry.versions;
+  for (const auto& [number, complaint] : entry.complaints) {
+    absl::Status& error = versions[number].error;
+    error = error.ok() ? absl::NotFoundError(complaint)
+                       : absl::Status(error.code(), to_string(complaint, ' ', error.message()));
+  }
   proto::GetModelStatusResponse response;
-  for (const auto& [number, version] : entry.versions) {
+  for (const auto& [number, version] : versions) {
     if (wanted.value_or(number) != number) continue;
     Listed& listed = *response.add_model_version_status();
     listed.set_version(number);

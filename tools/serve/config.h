@@ -1,6 +1,8 @@
-// Which models to serve.
+// TensorFlow Serving's config files, which are protobuf text. Reading one throws on anything that
+// cannot be honoured.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -18,11 +20,25 @@ struct ModelConfig {
   /// Unless this is empty, other versions are ignored.
   std::set<int64_t> only_versions = {};
   std::map<std::string, int64_t> labels = {};
+  bool asks_for_logging = false;
 
   friend bool operator==(const ModelConfig&, const ModelConfig&) = default;
 };
 
-/// Reads TensorFlow Serving's ModelServerConfig, as text. Throws on anything that it cannot honour.
 std::vector<ModelConfig> read_config_file(const std::string& path);
+
+struct BatchingConfig {
+  int64_t max_rows = 0;
+  /// How long a batch that is not full waits for more requests.
+  std::chrono::microseconds timeout = {};
+  int threads = 0;
+  bool pads = false;
+};
+
+/// An empty path gives the defaults. It logs the fields that have no effect.
+BatchingConfig read_batching_file(const std::string& path);
+
+/// The route of the Prometheus metrics, or nothing if they are off.
+std::string read_monitoring_file(const std::string& path);
 
 }  // namespace runnel::tools

@@ -99,11 +99,14 @@ class Call final : public Workers::Job {
 
   void on_read(bool has_request) {
     if (!has_request) return refuse(absl::InvalidArgumentError("The call has no request."));
-    if (!is_grpc_predict(context_.method())) {
+    if (!runs_a_model(context_.method())) {
       compute();
       return reply();
     }
-    if (const absl::Status status = shared_.workers.submit(*this); !status.ok()) refuse(status);
+    if (const absl::Status status = shared_.workers.submit(*this); !status.ok()) {
+      shared_.service.metrics.record({}, status.code());
+      refuse(status);
+    }
   }
 
   // The call has its reply, or was cancelled, or its deadline has passed.
@@ -146,12 +149,12 @@ class Call final : public Workers::Job {
 
 class GrpcServer final : public Transport {
  public:
-  GrpcServer(const Address& address, const Service& service, Workers& workers)
+  GrpcServer(const std::string& address, const Service& service, Workers& workers)
       : shared_{service, workers} {
     const int64_t max_bytes = service.limits.max_request_bytes;
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address.text(), grpc::InsecureServerCredentials());
+    builder.AddListeningPort(address, grpc::InsecureServerCredentials());
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // gRPC would decompress a message of any size before it checked the limit.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
@@ -162,12 +165,12 @@ class GrpcServer final : public Transport {
     shared_.queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (!server_) {
-      fail_with(absl::StatusCode::kUnavailable, "Cannot listen for gRPC on ", address.text(),
+      fail_with(absl::StatusCode::kUnavailable, "Cannot listen for gRPC on ", address,
                 ". Is the port in use? Choose another with --port.");
     }
-    for (const char* name :
-         {"tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"}) {
+    for (const std::string name : {"PredictionService", "ModelService"}) {
       server_->GetHealthCheckService()->SetServingStatus(name, true);
+      server_->GetHealthCheckService()->SetServingStatus("tensorflow.serving." + name, true);
     }
     Call::await(shared_);
     thread_ = std::thread([this] { handle_events(); });
@@ -206,7 +209,7 @@ class GrpcServer final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> serve_grpc(const Address& address, const Service& service,
+std::unique_ptr<Transport> serve_grpc(const std::string& address, const Service& service,
                                       Workers& workers) {
   return std::make_unique<GrpcServer>(address, service, workers);
 }

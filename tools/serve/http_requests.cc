@@ -13,6 +13,7 @@ namespace runnel::tools {
 namespace {
 
 constexpr int64_t kMostHeaderBytes = 1 << 16;
+constexpr int kLongestHeader = 8000;
 // How soon a prediction's timeout, or its client's leaving, is noticed.
 constexpr std::chrono::milliseconds kWatchInterval(10);
 // A client may close its sending side and still want its reply, so only a long run is given up.
@@ -36,11 +37,16 @@ class AlwaysReadyStream : public httplib::Stream {
   // NOLINTEND(modernize-use-override)
 };
 
+// The bytes of one request and its reply.
 class ConnectionStream final : public AlwaysReadyStream {
  public:
   explicit ConnectionStream(Connection& connection) : connection_(connection) {}
 
-  ssize_t read(char* data, size_t size) override { return connection_.read(data, size); }
+  ssize_t read(char* data, size_t size) override {
+    const bool is_in_headers = connection_.waiting_since() != Connection::kNever;
+    return static_cast<ssize_t>(is_in_headers ? read_header_byte(*data)
+                                              : connection_.read(data, size));
+  }
   ssize_t write(const char* data, size_t size) override {
     return connection_.write({data, size}) ? static_cast<ssize_t>(size) : -1;
   }
@@ -50,7 +56,22 @@ class ConnectionStream final : public AlwaysReadyStream {
   void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
 
  private:
+  // The library refuses a long header, such as a token or a cookie. None of those matters here, so
+  // it gets only the start, and then a mark that no header which does matter could have.
+  size_t read_header_byte(char& byte) {
+    while (connection_.read(&byte, 1) == 1) {
+      const bool is_first_line = std::exchange(is_first_line_, is_first_line_ && byte != '\n');
+      column_ = byte == '\n' ? 0 : column_ + 1;
+      if (is_first_line || column_ < kLongestHeader || byte == '\r') return 1;
+      byte = '~';
+      if (column_ == kLongestHeader) return 1;
+    }
+    return 0;
+  }
+
   Connection& connection_;
+  bool is_first_line_ = true;
+  int column_ = 0;
 };
 
 // A request that the workers answer while its connection's thread keeps watch.
@@ -61,7 +82,10 @@ class Prediction final : public Workers::Job {
 
   /// `should_stop` is asked now and then. Once it gives an error, that is the reply.
   RestReply run(Workers& workers, const std::function<absl::Status()>& should_stop) {
-    if (const absl::Status status = workers.submit(*this); !status.ok()) return rest_error(status);
+    if (const absl::Status status = workers.submit(*this); !status.ok()) {
+      service_.metrics.record({}, status.code());
+      return rest_error(status);
+    }
     const auto is_done = [this] { return is_done_; };
     std::unique_lock guard(mutex_);
     while (!done_.wait_for(guard, kWatchInterval, is_done)) {
@@ -113,7 +137,10 @@ class Responder final : public httplib::Server {
                      const httplib::ContentReader& read) { send(answer_post(read), response); });
     set_error_handler(HandlerWithResponse([this](const Request& /*request*/, Response& response) {
       if (!response.body.empty()) return HandlerResponse::Unhandled;
-      send(unreadable("headers"), response);
+      const bool is_long_path = response.status == 414;
+      send(
+          is_long_path ? http_error(414, "The request's path is too long.") : unreadable("headers"),
+          response);
       return HandlerResponse::Handled;
     }));
     set_post_routing_handler([this](const Request& /*request*/, Response& response) {
@@ -126,12 +153,12 @@ class Responder final : public httplib::Server {
   }
 
   void answer_all() {
-    ConnectionStream stream(connection_);
     while (!will_close_ && connection_.fault() == Connection::Fault::none) {
       if (!connection_.await_request()) return;
       is_all_read_ = false;
       deadline_ = Clock::now() + timeout_;
       connection_.allow(deadline_, kMostHeaderBytes);
+      ConnectionStream stream(connection_);
       if (!answer_one(*this, stream)) return;
     }
     if (!is_all_read_) connection_.linger();
@@ -246,7 +273,7 @@ class Responder final : public httplib::Server {
     connection_.allow(Clock::now() + timeout_, 0);
     response.status = reply.status;
     response.body = std::move(reply.body);
-    response.set_header("Content-Type", "application/json");
+    response.set_header("Content-Type", reply.content_type);
     response.set_header("X-Content-Type-Options", "nosniff");
   }
 

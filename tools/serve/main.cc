@@ -4,6 +4,7 @@
 #include <csignal>
 #include <ctime>
 
+#include "absl/strings/str_join.h"
 #include "runnel/tools/exit_status.h"
 #include "runnel/tools/serve/catalog.h"
 #include "runnel/tools/serve/flags.h"
@@ -44,6 +45,14 @@ std::vector<ModelConfig> read_configs(const Flags& flags) {
   return {{.name = flags.model_name, .base_path = flags.model_base_path}};
 }
 
+CatalogOptions catalog_options(const Flags& flags) {
+  CatalogOptions options = {.session = {.threads = flags.threads}, .limits = flags.limits};
+  options.warm_up_repeats =
+      flags.enable_model_warmup ? std::max(flags.num_request_iterations_for_warmup, 1) : 0;
+  if (flags.enable_batching) options.batching = read_batching_file(flags.batching_parameters_file);
+  return options;
+}
+
 // Follows the folders and the config file until a signal comes.
 void keep_current(const Flags& flags, std::vector<ModelConfig> configs, Catalog& catalog) {
   Clock::time_point next_scan = next_poll(flags.file_system_poll_wait_seconds);
@@ -74,24 +83,30 @@ void keep_current(const Flags& flags, std::vector<ModelConfig> configs, Catalog&
 void serve(const Flags& flags) {
   std::signal(SIGPIPE, SIG_IGN);
   const std::vector<ModelConfig> configs = read_configs(flags);
-  Catalog catalog({.threads = flags.threads});
+  const std::string metrics_path = read_monitoring_file(flags.monitoring_config_file);
+  Catalog catalog(catalog_options(flags));
   catalog.configure(configs);
   catalog.require_available(/*may_be_empty=*/flags.file_system_poll_wait_seconds > 0);
 
   catch_stop_signals();
-  const Service service = {catalog, flags.limits};
+  const Service service = {catalog, flags.limits, flags.enable_serialization_as_tensor_content,
+                           metrics_path};
   Workers workers(flags.max_concurrent_requests, flags.max_queued_requests);
   std::vector<std::unique_ptr<Transport>> transports;
-  std::string addresses;
+  std::vector<std::string> addresses;
   if (const Address address = {flags.host, flags.port}; address.port != 0) {
-    transports.push_back(serve_grpc(address, service, workers));
-    addresses = "gRPC on " + address.text();
+    transports.push_back(serve_grpc(address.text(), service, workers));
+    addresses.push_back("gRPC on " + address.text());
+  }
+  if (!flags.grpc_socket_path.empty()) {
+    transports.push_back(serve_grpc("unix:" + flags.grpc_socket_path, service, workers));
+    addresses.push_back("gRPC on " + flags.grpc_socket_path);
   }
   if (const Address address = {flags.host, flags.rest_api_port}; address.port != 0) {
     transports.push_back(serve_http(address, service, workers, flags.http));
-    addresses += to_string(addresses.empty() ? "" : " and ", "REST on ", address.text());
+    addresses.push_back("REST on " + address.text());
   }
-  log_line("Serving " + addresses + ".");
+  log_line("Serving " + absl::StrJoin(addresses, " and ") + ".");
 
   keep_current(flags, configs, catalog);
   const Clock::time_point deadline = after(flags.shutdown_timeout_seconds);

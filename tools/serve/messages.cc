@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "runnel/core/error.h"
 #include "runnel/tools/json_values.h"
@@ -15,8 +17,11 @@ constexpr size_t kLongestMessage = 800;
 }  // namespace
 
 void log_line(std::string_view text) {
-  std::string line = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ ", absl::Now(), absl::UTCTimeZone());
-  line += internal::printable(text) + '\n';
+  std::string line = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  for (const absl::string_view part : absl::StrSplit(std::string(text), '\n')) {
+    line += ' ' + internal::printable(std::string(absl::StripLeadingAsciiWhitespace(part)));
+  }
+  line += '\n';
   std::fputs(line.c_str(), stderr);
 }
 

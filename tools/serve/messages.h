@@ -16,7 +16,8 @@ absl::StatusOr<Result> guarded(Action&& action) {
   return internal::catching<absl::StatusOr<Result>>(action, absl::StatusCode::kInternal);
 }
 
-/// Writes one line to standard error, with its control characters escaped. Any thread may call it.
+/// Writes the text to standard error as one line: line breaks become spaces, and other control
+/// characters are escaped. Any thread may call it.
 void log_line(std::string_view text);
 
 /// Such as "NOT_FOUND: There is no model".

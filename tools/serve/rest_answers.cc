@@ -3,12 +3,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "runnel/io/tensor_proto.h"
+#include "runnel/tools/json_parser.h"
 #include "runnel/tools/json_values.h"
 #include "runnel/tools/serve/catalog.h"
 #include "runnel/tools/serve/messages.h"
-#include "runnel/tools/serve/rest_predict.h"
+#include "runnel/tools/serve/rest_inference.h"
 #include "runnel/tools/serve/service.h"
 #include "runnel/tools/serve/sizes.h"
 
@@ -20,8 +23,8 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kPrefix = "/v1/models/";
 constexpr const char* kRoutes =
-    " The routes are GET MODEL, GET MODEL/metadata and POST MODEL:predict, where MODEL is "
-    "/v1/models/NAME, perhaps followed by /versions/NUMBER or /labels/LABEL.";
+    " The routes are GET MODEL, GET MODEL/metadata, POST MODEL:predict, :classify or :regress, and "
+    "GET /health. MODEL is /v1/models/NAME, perhaps followed by /versions/NUMBER or /labels/LABEL.";
 
 int http_status(StatusCode code) {
   switch (code) {
@@ -51,13 +54,14 @@ proto::ModelSpec to_spec(std::string_view model) {
   constexpr std::string_view kVersions = "/versions/";
   constexpr std::string_view kLabels = "/labels/";
   proto::ModelSpec spec;
-  size_t end = model.rfind(kVersions);
+  const std::string lower_case = absl::AsciiStrToLower(std::string(model));
+  size_t end = lower_case.rfind(kVersions);
   if (end != std::string_view::npos) {
     const std::string text(model.substr(end + kVersions.size()));
     int64_t version = 0;
     if (!absl::SimpleAtoi(text, &version)) fail("The version '", text, "' is no number.", kRoutes);
     spec.mutable_version()->set_value(version);
-  } else if (end = model.rfind(kLabels); end != std::string_view::npos) {
+  } else if (end = lower_case.rfind(kLabels); end != std::string_view::npos) {
     spec.set_version_label(std::string(model.substr(end + kLabels.size())));
   }
   spec.set_name(std::string(model.substr(0, end)));
@@ -132,42 +136,84 @@ Json status(const Catalog& catalog, const proto::ModelSpec& spec) {
   return json;
 }
 
+// As in TensorFlow Serving, the fixed words of a route may be in any case.
 bool remove_suffix(std::string_view& text, std::string_view suffix) {
-  if (!text.ends_with(suffix)) return false;
+  if (!absl::AsciiStrToLower(std::string(text)).ends_with(suffix)) return false;
   text.remove_suffix(suffix.size());
   return true;
 }
 
-std::string route(const Service& service, const RestRequest& request, const RunOptions& options) {
-  if (!request.path.starts_with(kPrefix)) {
+Json parse_body(const RestRequest& request, const Limits& limits) {
+  const std::string plain =
+      request.is_compressed ? decompress(request.body, limits.max_request_bytes) : "";
+  Json body = internal::concerning("The request", [&] {
+    return parse_json(request.is_compressed ? plain : request.body, limits.max_json_depth);
+  });
+  if (!body.is_object()) fail("The request must be an object, but is ", describe(body), ".");
+  return body;
+}
+
+std::string signature_name(const Json& body) {
+  const auto name = body.find("signature_name");
+  if (name == body.end()) return "";
+  if (!name->is_string()) {
+    fail("\"signature_name\" must be a string, but is ", describe(*name), ".");
+  }
+  return name->get<std::string>();
+}
+
+std::string infer(const Service& service, const std::string& api, std::string_view model,
+                  const RestRequest& request, const RunOptions& options) {
+  const Metrics::Labels known = {.model = {}, .api = api, .entrypoint = "REST"};
+  return internal::or_throw(measured(service, known, [&](Metrics::Labels& labels) {
+    const proto::ModelSpec spec = to_spec(model);
+    if (service.catalog.has(spec.name())) labels.model = spec.name();
+    const std::shared_ptr<const Servable> servable = service.catalog.find(spec);
+    const Inference inference = {*servable, service.limits, options};
+    Json body = parse_body(request, service.limits);
+    const std::string signature = signature_name(body);
+    if (api == "classify") return rest_classify(inference, signature, body);
+    if (api == "regress") return rest_regress(inference, signature, body);
+    return rest_predict(inference, signature, std::move(body));
+  }));
+}
+
+std::string health(const Catalog& catalog) {
+  const std::vector<std::string> missing = catalog.unavailable_models();
+  if (missing.empty()) return "{\"status\": \"SERVING\"}\n";
+  fail_with(StatusCode::kUnavailable, "No version is being served of '",
+            absl::StrJoin(missing, "', '"), "'.");
+}
+
+RestReply route(const Service& service, const RestRequest& request, const RunOptions& options) {
+  const bool is_query = request.method == "GET" || request.method == "HEAD";
+  if (is_query && !service.metrics_path.empty() && request.path == service.metrics_path) {
+    return {.body = service.metrics.text(), .content_type = "text/plain; version=0.0.4"};
+  }
+  if (is_query && request.path == "/health") return {.body = health(service.catalog)};
+  if (absl::AsciiStrToLower(request.path.substr(0, kPrefix.size())) != kPrefix) {
     fail_with(StatusCode::kNotFound, "There is nothing at ", request.path, ".", kRoutes);
   }
   std::string_view model = std::string_view(request.path).substr(kPrefix.size());
-  if (model.ends_with(":classify") || model.ends_with(":regress")) {
-    fail_with(StatusCode::kUnimplemented, "Runnel does not serve classify or regress.", kRoutes);
+  std::string api;
+  for (const std::string each : {"predict", "classify", "regress"}) {
+    if (api.empty() && remove_suffix(model, ':' + each)) api = each;
   }
-  const bool predicts = remove_suffix(model, ":predict");
-  if (predicts && request.method == "POST") {
-    const std::shared_ptr<const Servable> servable = service.catalog.find(to_spec(model));
-    const Limits& limits = service.limits;
-    if (!request.is_compressed) return rest_predict(*servable, request.body, limits, options);
-    return rest_predict(*servable, decompress(request.body, limits.max_request_bytes), limits,
-                        options);
-  }
-  if (predicts || (request.method != "GET" && request.method != "HEAD")) {
+  if (api.empty() ? !is_query : request.method != "POST") {
     fail("Cannot ", request.method, " ", request.path, ".", kRoutes);
   }
+  if (!api.empty()) return {.body = infer(service, api, model, request, options)};
   const auto describe = remove_suffix(model, "/metadata") ? metadata : status;
   const Json reply = describe(service.catalog, to_spec(model));
-  return reply.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return {.body = reply.dump(1, ' ', false, Json::error_handler_t::replace) + '\n'};
 }
 
 }  // namespace
 
 RestReply answer_rest(const Service& service, const RestRequest& request, RunOptions options) {
   options.max_bytes = service.limits.max_run_bytes;
-  auto body = guarded<std::string>([&] { return route(service, request, options); });
-  return body.ok() ? RestReply{.body = *std::move(body)} : rest_error(body.status());
+  auto reply = guarded<RestReply>([&] { return route(service, request, options); });
+  return reply.ok() ? *std::move(reply) : rest_error(reply.status());
 }
 
 RestReply rest_error(const absl::Status& status) {

@@ -1,5 +1,6 @@
-#include "runnel/tools/serve/rest_predict.h"
+#include "runnel/tools/serve/rest_inference.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_join.h"
@@ -21,15 +22,30 @@ bool has_names(const Json& value, const ServedSignature& signature) {
   return value.is_object() && (!value.contains("b64") || signature.inputs().contains("b64"));
 }
 
+// An empty list cannot show the sizes inside it, so the declared ones are taken.
+Tensor with_declared_rank(const Tensor& tensor, const Shape& declared) {
+  Shape shape = tensor.shape();
+  while (tensor.size() == 0 && shape.rank() < declared.rank()) {
+    shape.push_back(std::max<int64_t>(declared[shape.rank()], 0));
+  }
+  return tensor.reshaped(shape);
+}
+
 NamedTensors read_columns(const Json& columns, const ServedSignature& signature) {
   NamedTensors inputs;
   const auto read = [&](const std::string& name, const Json& lists) {
     const DType dtype = signature.dtype_of_input(name);
-    inputs[name] =
-        internal::concerning("The input '" + name + "'", [&] { return from_lists(lists, dtype); });
+    inputs[name] = with_declared_rank(
+        internal::concerning("The input '" + name + "'", [&] { return from_lists(lists, dtype); }),
+        signature.inputs().at(name).value.shape());
   };
   if (has_names(columns, signature)) {
-    for (const auto& column : columns.items()) read(column.key(), column.value());
+    // While an input is missing, a key that is none may be its misspelling.
+    const bool has_all = std::ranges::all_of(
+        signature.inputs(), [&](const auto& input) { return columns.contains(input.first); });
+    for (const auto& column : columns.items()) {
+      if (!has_all || signature.inputs().contains(column.key())) read(column.key(), column.value());
+    }
   } else if (signature.inputs().size() == 1) {
     read(signature.inputs().begin()->first, columns);
   } else {
@@ -167,34 +183,23 @@ class ReplyWriter {
   std::string json_;
 };
 
-std::string signature_name(const Json& request) {
-  const auto name = request.find("signature_name");
-  if (name == request.end()) return "";
-  if (!name->is_string())
-    fail("\"signature_name\" must be a string, but is ", describe(*name), ".");
-  return name->get<std::string>();
-}
-
 }  // namespace
 
-std::string rest_predict(const Servable& servable, std::string_view body, const Limits& limits,
-                         const RunOptions& options) {
-  Json request =
-      internal::concerning("The request", [&] { return parse_json(body, limits.max_json_depth); });
-  if (!request.is_object()) fail("The request must be an object, but is ", describe(request), ".");
+std::string rest_predict(const Inference& inference, const std::string& signature_name,
+                         Json request) {
   const bool in_rows = request.contains("instances");
   if (in_rows == request.contains("inputs")) {
     fail(R"(The request must have either "instances" or "inputs", but has )",
          in_rows ? "both." : "neither.");
   }
   const ServedSignature& signature =
-      servable.signature(signature_or_default(signature_name(request)));
+      inference.servable.signature(signature_or_default(signature_name));
   const NamedTensors inputs =
       in_rows ? read_columns(rows_to_columns(std::move(request["instances"]), signature), signature)
               : read_columns(request["inputs"], signature);
   request.clear();  // It is several times larger than the tensors, and the run may be long.
-  return ReplyWriter(signature, limits.max_reply_bytes)
-      .write(signature.run(inputs, {}, options), in_rows);
+  return ReplyWriter(signature, inference.limits.max_reply_bytes)
+      .write(signature.run(inputs, {}, inference.options), in_rows);
 }
 
 }  // namespace runnel::tools

@@ -43,6 +43,15 @@ Data assemble(const Value& whole, std::vector<Tensor> parts) {
   return SparseTensor(parts[0], parts[1], parts[2]);
 }
 
+// A failed batch's requests run again, so a run must leave no trace.
+bool can_batch(const Graph& graph, const Signature& signature) {
+  for (const auto& [key, input] : signature.inputs) {
+    const Shape shape = input.shape();
+    if (shape.rank() == 0 || shape.dim(0) != unknown) return false;
+  }
+  return !changes_state(graph, signature);
+}
+
 // `Model::load` would also take a folder of versions, and so serve one under another's number.
 std::string saved_model_file(const std::string& folder) {
   std::string path = internal::saved_model_in(folder);
@@ -52,9 +61,10 @@ std::string saved_model_file(const std::string& folder) {
 
 }  // namespace
 
-ServedSignature::ServedSignature(const Signature& signature, Session& session)
+ServedSignature::ServedSignature(const Signature& signature, Session& session, Batcher* batcher)
     : signature_(signature),
       session_(session),
+      batcher_(batcher),
       inputs_(by_wire_name(signature.inputs)),
       outputs_(by_wire_name(signature.outputs)) {}
 
@@ -68,8 +78,8 @@ DType ServedSignature::dtype_of_input(const std::string& name) const {
   fail("The signature has no input '", name, "'.", suggest(name, keys_of(inputs_)));
 }
 
-std::vector<Feed> ServedSignature::feeds(const NamedTensors& inputs) const {
-  std::map<std::string, Data> data;
+NamedData ServedSignature::assembled(const NamedTensors& inputs) const {
+  NamedData data;
   for (const auto& entry : signature_.inputs) {
     const std::string& key = entry.first;
     if (signature_.defaults.contains(key) && !inputs.contains(key)) continue;
@@ -85,7 +95,36 @@ std::vector<Feed> ServedSignature::feeds(const NamedTensors& inputs) const {
     data[key] = internal::concerning("The input '" + key + "'",
                                      [&] { return assemble(entry.second, std::move(parts)); });
   }
-  return or_throw(signature_.feeds(data));
+  return data;
+}
+
+NamedData ServedSignature::compute(const NamedData& inputs, const Keys& keys,
+                                   const RunOptions& options) const {
+  Values fetches;
+  for (const std::string& key : keys) fetches.push_back(signature_.outputs.at(key));
+  const Results results =
+      or_throw(session_.run(fetches, or_throw(signature_.feeds(inputs)), options));
+  NamedData outputs;
+  auto result = results.begin();
+  for (const std::string& key : keys) outputs[key] = *result++;
+  return outputs;
+}
+
+std::optional<NamedData> ServedSignature::compute_in_batch(const NamedData& inputs,
+                                                           const Keys& keys,
+                                                           RunOptions& options) const {
+  if (batcher_ == nullptr) return std::nullopt;
+  std::string purpose = std::to_string(reinterpret_cast<uintptr_t>(this));
+  for (const std::string& key : keys) purpose += '\0' + key;
+  std::optional<NamedData> outputs = batcher_->run(
+      purpose, inputs,
+      [this, keys](const NamedData& batch, const RunOptions& limits) {
+        return compute(batch, keys, limits);
+      },
+      options);
+  if (!outputs) return std::nullopt;
+  for (auto& [key, data] : *outputs) data = as_if_alone(signature_.outputs.at(key), data);
+  return outputs;
 }
 
 ServedSignature::Parts ServedSignature::chosen_outputs(
@@ -120,22 +159,22 @@ NamedTensors ServedSignature::run(const NamedTensors& inputs,
                                   const std::vector<std::string>& filter,
                                   const RunOptions& options) const {
   const Parts chosen = chosen_outputs(filter);
-  // In the order of their keys, so that filters which differ only in order share a plan.
-  std::map<std::string, Value> wholes;
-  for (const auto& [name, part] : chosen) wholes[part.key] = signature_.outputs.at(part.key);
-  Values fetches;
-  for (const auto& [key, whole] : wholes) fetches.push_back(whole);
+  Keys keys;
+  for (const auto& [name, part] : chosen) keys.insert(part.key);
+  const NamedData data = assembled(inputs);
 
-  const absl::StatusOr<Results> results = session_.run(fetches, feeds(inputs), options);
-  if (absl::IsInvalidArgument(results.status())) {
-    fail(undeclared_shapes(inputs), results.status().message());
+  RunOptions time_left = options;
+  std::optional<NamedData> results = compute_in_batch(data, keys, time_left);
+  try {
+    if (!results) results = compute(data, keys, time_left);
+  } catch (const Error& error) {
+    if (!absl::IsInvalidArgument(error.status())) throw;
+    fail(undeclared_shapes(inputs), error.status().message());
   }
-  or_throw(results.status());
 
   NamedTensors outputs;
-  auto data = results->begin();
-  for (const auto& [key, whole] : wholes) {
-    for (auto& [part, tensor] : Fetched(key, whole, *data++).parts) {
+  for (const auto& [key, result] : *results) {
+    for (auto& [part, tensor] : Fetched(key, signature_.outputs.at(key), result).parts) {
       const std::string name = wire_name(key, part);
       if (chosen.contains(name)) outputs[name] = std::move(tensor);
     }
@@ -143,14 +182,18 @@ NamedTensors ServedSignature::run(const NamedTensors& inputs,
   return outputs;
 }
 
-Servable::Servable(const std::string& folder, int64_t version, const SessionOptions& options)
+Servable::Servable(const std::string& folder, int64_t version, const SessionOptions& options,
+                   const std::optional<BatchingConfig>& batching)
     : version_(version),
       model_(or_throw(Model::load(saved_model_file(folder)))),
       session_(model_.graph(), options) {
   or_throw(model_.initialize(session_));
+  if (batching) batcher_.emplace(*batching);
   for (const auto& entry : model_.signatures()) {
-    internal::concerning("The signature '" + entry.first + "'",
-                         [&] { signatures_.try_emplace(entry.first, entry.second, session_); });
+    const bool batches = batcher_ && can_batch(model_.graph(), entry.second);
+    internal::concerning("The signature '" + entry.first + "'", [&] {
+      signatures_.try_emplace(entry.first, entry.second, session_, batches ? &*batcher_ : nullptr);
+    });
   }
   check_signatures();
   *metadata_.mutable_signature_def() =
@@ -163,8 +206,8 @@ void Servable::check_signatures() {
   for (const auto& [name, signature] : model_.signatures()) {
     const absl::Status support = check_support(model_.graph(), signature);
     if (!support.ok()) {
-      warnings_.push_back(to_string("The signature '", name, "': ", support.message()));
-      problem = absl::Status(support.code(), warnings_.back());
+      problem = {support.code(), to_string("The signature '", name, "': ", support.message())};
+      flaws_[name] = problem;
     }
     // A client can leave the unsupported outputs out.
     for (const auto& output : signature.outputs) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "runnel/io/model.h"
+#include "runnel/tools/serve/batcher.h"
 #include "runnel/tools/serve/serving.pb.h"
 
 namespace runnel::tools {
@@ -22,8 +24,9 @@ class ServedSignature {
   };
   using Parts = std::map<std::string, Part>;
 
-  /// Throws if two entries would have one name. Both arguments must outlive this.
-  ServedSignature(const Signature& signature, Session& session);
+  /// Throws if two entries would have one name. The arguments must outlive every run. With no
+  /// batcher, each request runs alone.
+  ServedSignature(const Signature& signature, Session& session, Batcher* batcher);
 
   const Parts& inputs() const { return inputs_; }
   const Parts& outputs() const { return outputs_; }
@@ -35,12 +38,19 @@ class ServedSignature {
                    const RunOptions& options) const;
 
  private:
-  std::vector<Feed> feeds(const NamedTensors& inputs) const;
+  // Of whole outputs. They are in order, so that filters which differ only in order share a plan.
+  using Keys = std::set<std::string>;
+
+  NamedData assembled(const NamedTensors& inputs) const;
+  NamedData compute(const NamedData& inputs, const Keys& keys, const RunOptions& options) const;
+  std::optional<NamedData> compute_in_batch(const NamedData& inputs, const Keys& keys,
+                                            RunOptions& options) const;
   Parts chosen_outputs(const std::vector<std::string>& filter) const;
   std::string undeclared_shapes(const NamedTensors& inputs) const;
 
   const Signature& signature_;
   Session& session_;
+  Batcher* batcher_;
   Parts inputs_;
   Parts outputs_;
 };
@@ -49,15 +59,19 @@ class ServedSignature {
 class Servable {
  public:
   /// Throws if the folder is incomplete or damaged, or if nothing in it can be run.
-  Servable(const std::string& folder, int64_t version, const SessionOptions& options);
+  Servable(const std::string& folder, int64_t version, const SessionOptions& options,
+           const std::optional<BatchingConfig>& batching);
 
   int64_t version() const { return version_; }
   /// Throws FAILED_PRECONDITION if there is no such signature.
   const ServedSignature& signature(const std::string& name) const;
   /// The signatures as they were saved.
   const proto::SignatureDefMap& metadata() const { return metadata_; }
-  /// Why some signatures cannot be run.
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  /// By name, the signatures that cannot be run whole, and why.
+  const std::map<std::string, absl::Status>& flaws() const { return flaws_; }
+  bool can_run(const std::string& name) const {
+    return signatures_.contains(name) && !flaws_.contains(name);
+  }
 
  private:
   void check_signatures();
@@ -67,12 +81,15 @@ class Servable {
   Session session_;
   std::map<std::string, ServedSignature> signatures_;
   proto::SignatureDefMap metadata_;
-  std::vector<std::string> warnings_;
+  std::map<std::string, absl::Status> flaws_;
+  std::optional<Batcher> batcher_;  // Last, as its threads use the rest.
 };
+
+inline constexpr const char* kDefaultSignature = "serving_default";
 
 /// The signature that a request means by `name`, which may be empty.
 inline std::string signature_or_default(const std::string& name) {
-  return name.empty() ? "serving_default" : name;
+  return name.empty() ? kDefaultSignature : name;
 }
 
 }  // namespace runnel::tools

@@ -8,6 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "runnel/runtime/session.h"
+#include "runnel/tools/serve/messages.h"
+#include "runnel/tools/serve/metrics.h"
 
 namespace runnel::tools {
 
@@ -25,10 +27,25 @@ struct Limits {
 struct Service {
   const Catalog& catalog;
   Limits limits = {};
+  /// Whether gRPC replies hold numbers as tensor_content.
+  bool packs_outputs = false;
+  /// The REST route of the metrics. Empty if they are not shown.
+  std::string metrics_path = {};
+  mutable Metrics metrics = {};
 };
 
-/// Whether the method runs a model. The others are always answered quickly.
-bool is_grpc_predict(std::string_view method);
+/// What `answer(labels)` returns or throws, which is recorded under the labels that it leaves.
+template <class Answer>
+absl::StatusOr<std::string> measured(const Service& service, Metrics::Labels labels,
+                                     Answer answer) {
+  const auto start = std::chrono::steady_clock::now();
+  auto reply = guarded<std::string>([&] { return answer(labels); });
+  service.metrics.record(labels, reply.status().code(), std::chrono::steady_clock::now() - start);
+  return reply;
+}
+
+/// The other gRPC methods are always answered quickly.
+bool runs_a_model(std::string_view method);
 
 /// Takes a method's full path and a serialized request, which may be compressed, and gives the
 /// serialized reply. `options` has the call's deadline and cancellation.
@@ -44,7 +61,8 @@ struct RestRequest {
 
 struct RestReply {
   int status = 200;
-  std::string body;  // JSON.
+  std::string body;
+  std::string content_type = "application/json";
 };
 
 RestReply answer_rest(const Service& service, const RestRequest& request, RunOptions options = {});

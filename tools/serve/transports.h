@@ -40,7 +40,8 @@ struct HttpOptions {
 
 // These throw if the address cannot be had. The service and the workers must outlive the result.
 
-std::unique_ptr<Transport> serve_grpc(const Address& address, const Service& service,
+/// Takes HOST:PORT or unix:PATH.
+std::unique_ptr<Transport> serve_grpc(const std::string& address, const Service& service,
                                       Workers& workers);
 std::unique_ptr<Transport> serve_http(const Address& address, const Service& service,
                                       Workers& workers, const HttpOptions& options);
