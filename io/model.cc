@@ -5,6 +5,7 @@
 #include "runnel/io/import/emitter.h"
 #include "runnel/io/model_file.h"
 #include "runnel/io/model_parts.h"
+#include "runnel/io/ops/tables.h"
 #include "runnel/io/suggestions.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/support/traits.h"
@@ -176,7 +177,14 @@ absl::Status Model::initialize(Session& session, const RunOptions& options) cons
 }
 
 absl::StatusOr<Value> Model::tensor(const std::string& name) const {
-  return catching<absl::StatusOr<Value>>([&] { return state_->imported.tensor(name); });
+  return catching<absl::StatusOr<Value>>([&] {
+    Value value = state_->imported.tensor(name);
+    if (internal::is_table(*value.output().node)) {
+      fail("'", name,
+           "' is a lookup table's handle, which holds no tensor. Use a lookup's result.");
+    }
+    return value;
+  });
 }
 
 absl::StatusOr<Value> Model::operation(const std::string& name) const {

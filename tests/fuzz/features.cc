@@ -78,7 +78,8 @@ void check_vocabulary(const std::string& input) {
   }
 }
 
-// The operands are ones, with axes of size 2, so each element of the result is a power of 2.
+// The operands are ones, with axes of size 2, so each element of the result is a power of 2, or
+// the 0 beside a diagonal.
 void check_einsum(const std::string& input) {
   run_on(
       input,
@@ -98,7 +99,8 @@ void check_einsum(const std::string& input) {
       [](const Results& results) {
         for (const double sum : results[0].values<double>()) {
           int exponent = 0;
-          require(std::isinf(sum) || std::frexp(sum, &exponent) == 0.5, "A sum is ", sum);
+          require(sum == 0 || std::isinf(sum) || std::frexp(sum, &exponent) == 0.5, "A sum is ",
+                  sum);
         }
       });
 }

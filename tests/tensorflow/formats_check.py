@@ -35,7 +35,7 @@ def spell_attribute(attribute: Any) -> str:
         "int": value.i,
         "float": f"{value.f:g}",
         "bool": str(value.b).lower(),
-        "string": value.s.decode(),
+        "string": value.s.decode().replace("\t", r"\t"),
         "type": value.type and tf.as_dtype(value.type).name,
         "shape": "any",
         "ints": ",".join(map(str, value.list.i)),
@@ -52,6 +52,8 @@ def check_signatures() -> None:
     lines = TABLE.read_text().split('R"(\n')[1].split('\n)"')[0].splitlines()
     for line in lines:
         (name,), inputs, outputs, attributes = (part.split() for part in line.split("|"))
+        if name.endswith("GatherTree"):  # Only tf.contrib and Addons have it.
+            continue
         op = op_def_registry.get(name)
         assert inputs == [spell_argument(a) for a in op.input_arg], line
         assert outputs == [f"{a.name}:{spell_argument(a)}" for a in op.output_arg], line
