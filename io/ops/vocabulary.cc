@@ -1,4 +1,6 @@
 // Filling a table from a text file, each line of which is an entry.
+#include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "runnel/core/dispatch.h"
@@ -50,7 +52,15 @@ Tensor read_entries(const Node& node, const Device& device, const std::string& p
   if (wanted != -1 && lines.size() != wanted) {
     fail("Invalid vocab_size in ", path, ": expected ", wanted, " but got ", lines.size(), ".");
   }
-  return lines.take();
+  Tensor entries = lines.take();
+  if (entries.size() == 0) fail(path, " has no entries.");
+  // A space may be part of a token, but hardly of every token.
+  const auto is_padded = [](const std::string& line) { return line.ends_with(' '); };
+  if (entries.size() > 1 && node.attr<int64_t>("key_index") == kWholeLine &&
+      std::ranges::all_of(entries.values<std::string>(), is_padded)) {
+    fail("Every line of ", path, " ends in a space, which would be part of its key. Remove them.");
+  }
+  return entries;
 }
 
 Tensor column_of(const Node& node, const Tensor& lines, int64_t index, DType dtype) {

@@ -50,10 +50,10 @@ def harmless_attributes(op: str) -> set[str]:
 
 def check_signatures() -> None:
     lines = TABLE.read_text().split('R"(\n')[1].split('\n)"')[0].splitlines()
+    # Only tf.contrib and Addons have this op.
+    lines = [line for line in lines if "GatherTree |" not in line]
     for line in lines:
         (name,), inputs, outputs, attributes = (part.split() for part in line.split("|"))
-        if name.endswith("GatherTree"):  # Only tf.contrib and Addons have it.
-            continue
         op = op_def_registry.get(name)
         assert inputs == [spell_argument(a) for a in op.input_arg], line
         assert outputs == [f"{a.name}:{spell_argument(a)}" for a in op.output_arg], line

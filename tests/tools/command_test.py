@@ -386,6 +386,9 @@ class Contract(unittest.TestCase):
             for text in ("the\ncafé", "the\r\ncafé\r\n\r\n"):
                 self.assertEqual(look_up(text.encode(encoding)), [0, 1, -1], (encoding, text))
         self.assertRegex(look_up(b"the\n\nend\n"), "line 3.*empty line")
+        self.assertRegex(look_up(b""), "words has no entries")
+        self.assertRegex(look_up(b"the \nend \n"), "ends in a space")
+        self.assertEqual(look_up(b" \nthe\n"), [1, -1, -1])
         self.assertRegex(look_up(b"the\nthe\n"), "words.*the")
 
 

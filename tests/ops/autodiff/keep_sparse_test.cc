@@ -140,6 +140,33 @@ TEST(KeepSparse, PassesEveryRowWiseOpWithTheSameValues) {
   }
 }
 
+TEST(KeepSparse, FollowsRowsThatMoveWithTheSameValues) {
+  const std::map<std::string, Between> moving = {
+      {"padding row",
+       [](auto& x, auto&) {
+         return concat({x.graph().zeros({1, 4}, float64), subscript(x, {Range{1}})}, 0);
+       }},
+      {"shards",
+       [](auto& x, auto&) {
+         return concat({subscript(x, {Range{0, 2}}), tanh(x)}, 0);
+       }},
+      {"subscript", [](auto& x, auto&) { return subscript(x, {Range{2}}); }},
+      {"dropout", [](auto& x, auto&) { return dropout(x, 0.5); }},
+      {"sparse product",
+       [](auto& x, auto&) {
+         const Value entries = x.graph().constant({1, 2, 3}, float64);
+         return sparse_dense_matmul(
+             sparse_tensor({{0, 5}, {3, 1}, {3, 5}}, entries, Shape{4, x.shape()[0]}), x);
+       }},
+  };
+  for (const auto& [name, between] : moving) {
+    for (const int64_t rows : {int64_t{6}, kRows}) {  // Gathers are sunk only into the large one.
+      SCOPED_TRACE(to_string(name, " of ", rows));
+      EXPECT_TRUE(Lookup(between, Place::top, true, rows, kIds).compare().is_slices());
+    }
+  }
+}
+
 TEST(KeepSparse, StopsAtOpsThatMixRows) {
   for (const auto& [name, between] : kMixing) {
     SCOPED_TRACE(name);
