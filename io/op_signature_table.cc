@@ -4,7 +4,8 @@
 //   Name | inputs | name:output ... | attribute:kind=default ...
 //
 // An argument is a dtype, or the attribute that holds its dtype. N*T is a list of N tensors, [T] is
-// a list whose dtypes T holds, and & marks a reference to a variable.
+// a list whose dtypes T holds, and & marks a reference to a variable. A list may be empty if its
+// N has a default, so one is given wherever TensorFlow allows an N of 0.
 #include "runnel/io/op_signature.h"
 
 namespace runnel::internal {
@@ -208,7 +209,7 @@ Pack | N*T | output:T | axis:int=0
 Pad | T Tpaddings | output:T | Tpaddings:type=int32
 PadV2 | T Tpaddings T | output:T | Tpaddings:type=int32
 ParallelDynamicStitch | N*int32 N*T | merged:T |
-ParseExample | string string Nsparse*string Ndense*string [Tdense] | sparse_indices:Nsparse*int64 sparse_values:[sparse_types] sparse_shapes:Nsparse*int64 dense_values:[Tdense] | dense_shapes:shapes Nsparse:int Ndense:int
+ParseExample | string string Nsparse*string Ndense*string [Tdense] | sparse_indices:Nsparse*int64 sparse_values:[sparse_types] sparse_shapes:Nsparse*int64 dense_values:[Tdense] | dense_shapes:shapes Nsparse:int=0 Ndense:int=0
 ParseExampleV2 | string string string string string [Tdense] | sparse_indices:num_sparse*int64 sparse_values:[sparse_types] sparse_shapes:num_sparse*int64 dense_values:[Tdense] ragged_values:[ragged_value_types] ragged_row_splits:[ragged_split_types] | dense_shapes:shapes
 ParseSequenceExample | string string [Tcontext_dense] | context_sparse_indices:Ncontext_sparse*int64 context_sparse_values:[context_sparse_types] context_sparse_shapes:Ncontext_sparse*int64 context_dense_values:[Tcontext_dense] feature_list_sparse_indices:Nfeature_list_sparse*int64 feature_list_sparse_values:[feature_list_sparse_types] feature_list_sparse_shapes:Nfeature_list_sparse*int64 feature_list_dense_values:[feature_list_dense_types] feature_list_dense_lengths:Nfeature_list_dense*int64 | feature_list_dense_missing_assumed_empty:strings context_sparse_keys:strings context_dense_keys:strings feature_list_sparse_keys:strings feature_list_dense_keys:strings Ncontext_sparse:int=0 Ncontext_dense:int=0 Nfeature_list_sparse:int=0 Nfeature_list_dense:int=0 context_sparse_types:types= Tcontext_dense:types= feature_list_dense_types:types= context_dense_shapes:shapes= feature_list_sparse_types:types= feature_list_dense_shapes:shapes=
 ParseSequenceExampleV2 | string string string string string string string string bool [Tcontext_dense] | context_sparse_indices:Ncontext_sparse*int64 context_sparse_values:[context_sparse_types] context_sparse_shapes:Ncontext_sparse*int64 context_dense_values:[Tcontext_dense] context_ragged_values:[context_ragged_value_types] context_ragged_row_splits:[context_ragged_split_types] feature_list_sparse_indices:Nfeature_list_sparse*int64 feature_list_sparse_values:[feature_list_sparse_types] feature_list_sparse_shapes:Nfeature_list_sparse*int64 feature_list_dense_values:[feature_list_dense_types] feature_list_dense_lengths:Nfeature_list_dense*int64 feature_list_ragged_values:[feature_list_ragged_value_types] feature_list_ragged_outer_splits:[feature_list_ragged_split_types] feature_list_ragged_inner_splits:[feature_list_ragged_split_types] | Ncontext_sparse:int=0 Tcontext_dense:types= context_sparse_types:types= context_ragged_value_types:types= context_ragged_split_types:types= context_dense_shapes:shapes= Nfeature_list_sparse:int=0 Nfeature_list_dense:int=0 feature_list_dense_types:types= feature_list_sparse_types:types= feature_list_ragged_value_types:types= feature_list_ragged_split_types:types= feature_list_dense_shapes:shapes=
@@ -337,8 +338,8 @@ SparseApplyMomentum | &T &T T T Tindices T | out:&T | use_nesterov:bool=false
 SparseApplyRMSProp | &T &T &T T T T T T Tindices | out:&T |
 SparseBincount | int64 Tidx int64 Tidx T | output:T | binary_output:bool=false
 SparseConcat | N*int64 N*T N*int64 | output_indices:int64 output_values:T output_shape:int64 | concat_dim:int
-SparseCross | N*int64 [sparse_types] N*int64 [dense_types] | output_indices:int64 output_values:out_type output_shape:int64 | hashed_output:bool num_buckets:int hash_key:int internal_type:type N:int
-SparseCrossV2 | N*int64 [sparse_types] N*int64 [dense_types] string | output_indices:int64 output_values:string output_shape:int64 | N:int
+SparseCross | N*int64 [sparse_types] N*int64 [dense_types] | output_indices:int64 output_values:out_type output_shape:int64 | hashed_output:bool num_buckets:int hash_key:int internal_type:type N:int=0
+SparseCrossV2 | N*int64 [sparse_types] N*int64 [dense_types] string | output_indices:int64 output_values:string output_shape:int64 | N:int=0
 SparseDenseCwiseAdd | int64 T int64 T | output:T |
 SparseDenseCwiseDiv | int64 T int64 T | output:T |
 SparseDenseCwiseMul | int64 T int64 T | output:T |

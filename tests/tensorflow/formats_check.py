@@ -57,7 +57,8 @@ def check_signatures() -> None:
         op = op_def_registry.get(name)
         assert inputs == [spell_argument(a) for a in op.input_arg], line
         assert outputs == [f"{a.name}:{spell_argument(a)}" for a in op.output_arg], line
-        assert set(attributes) <= {spell_attribute(a) for a in op.attr}, line
+        may_be_zero = {f"{a.name}:int=0" for a in op.attr if a.has_minimum and a.minimum == 0}
+        assert set(attributes) <= {spell_attribute(a) for a in op.attr} | may_be_zero, line
         known = set(re.findall(r"\w+", line)) | harmless_attributes(name)
         assert {a.name for a in op.attr} <= known, f"An attribute is missing from: {line}"
     print(f"{len(lines)} signatures agree with TensorFlow {tf.__version__}")
