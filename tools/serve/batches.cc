@@ -5,6 +5,7 @@
 
 #include "runnel/core/dispatch.h"
 #include "runnel/core/op.h"
+#include "runnel/kernels/dense/strided.h"
 
 namespace runnel::tools {
 namespace {
@@ -45,19 +46,6 @@ bool stays_inside(const SparseTensor& sparse) {
   return std::all_of(sizes.begin(), sizes.end(), [](int64_t size) { return size >= 0; });
 }
 
-// Copies a block into the corner of a larger one.
-template <class T>
-void copy_padded(const T* from, const Shape& block, T* to, const Shape& padded) {
-  if (block.rank() == 1 || block.slice(1) == padded.slice(1)) {
-    std::copy_n(from, block.num_elements(), to);
-    return;
-  }
-  const Shape row = block.slice(1), padded_row = padded.slice(1);
-  for (int64_t i = 0; i < block[0]; ++i) {
-    copy_padded(from + i * row.num_elements(), row, to + i * padded_row.num_elements(), padded_row);
-  }
-}
-
 Tensor join_dense(const std::vector<Tensor>& parts, int64_t max_bytes) {
   Shape shape = parts[0].shape();
   shape[0] = 0;
@@ -71,13 +59,14 @@ Tensor join_dense(const std::vector<Tensor>& parts, int64_t max_bytes) {
     fail("The padded batch is too large.");
   }
   Tensor joined = Tensor::zeros(parts[0].dtype(), shape);
-  dispatch(joined.dtype(), [&]<class T>() {
-    T* next = joined.mutable_data<T>();
-    for (const Tensor& part : parts) {
-      if (part.size() > 0) copy_padded(part.data<T>(), part.shape(), next, shape);
-      next += part.dim(0) * shape.slice(1).num_elements();
+  kernels::Layout corner = kernels::Layout::of(shape);
+  for (const Tensor& part : parts) {
+    if (part.size() > 0) {
+      kernels::copy_strided({}, part.shape(), part, kernels::Layout::of(part.shape()), joined,
+                            corner);
     }
-  });
+    corner.offset += part.dim(0) * shape.slice(1).num_elements();
+  }
   return joined;
 }
 

@@ -169,10 +169,11 @@ void Catalog::move_labels(Entry& entry) {
   std::map<std::string, int64_t> labels;
   std::map<int64_t, std::string> complaints;
   const std::set<int64_t>& listed = entry.config.only_versions;
-  for (const int64_t number : listed) {
-    if (std::ranges::any_of(listed, [&](int64_t any) { return is_served(entry, any); })) break;
-    complaints[number] =
-        title(entry.config, number) + " is in its policy, but is not being served. ";
+  if (std::ranges::none_of(listed, [&](int64_t number) { return is_served(entry, number); })) {
+    for (const int64_t number : listed) {
+      complaints[number] =
+          title(entry.config, number) + " is in its policy, but is not being served. ";
+    }
   }
   for (const auto& [label, number] : entry.config.labels) {
     labels[label] = number;
