@@ -261,36 +261,49 @@ void multiply_block(const Gemm<T>& product, Range rows, Range columns) {
   }
 }
 
+/// Packs one register's width of a panel from `depth` rows of `b`, of which `width` columns exist.
+template <class T>
+void pack_register(MatrixView<T> b, int64_t depth, int width, T* panel) {
+  constexpr int kWidth = kPanelWidth<T>;
+  int64_t k = 0;
+  for (; width > 0 && b.row_stride == 1 && k + kLanes<T> <= depth; k += kLanes<T>) {
+    simd::PacketBlock<Packet<T>> square;
+    for (int i = 0; i < kLanes<T>; ++i) {
+      square.packet[i] = i < width ? simd::ploadu<Packet<T>>(b.data + i * b.column_stride + k)
+                                   : simd::pset1<Packet<T>>(0);
+    }
+    simd::ptranspose(square);
+    for (int i = 0; i < kLanes<T>; ++i) simd::pstoreu(panel + (k + i) * kWidth, square.packet[i]);
+  }
+  for (; k < depth; ++k) {
+    const T* const row = b.data + k * b.row_stride;
+    if (b.column_stride == 1 && width > 0) {
+      store<T>(panel + k * kWidth, width == kLanes<T> ? load(row) : load_first(row, width));
+      continue;
+    }
+    store<T>(panel + k * kWidth, Lanes<T>::Zero());
+    for (int j = 0; j < width; ++j) panel[k * kWidth + j] = row[j * b.column_stride];
+  }
+}
+
 /// Packs `depth` rows of the first `width` columns of `b` as one panel.
 template <class T>
 void pack_panel(MatrixView<T> b, int64_t depth, int64_t width, T* panel) {
   constexpr int kWidth = kPanelWidth<T>;
-  int64_t k = 0;
   if (width == kWidth && b.column_stride == 1) {
-    for (; k < depth; ++k) {
+    for (int64_t k = 0; k < depth; ++k) {
       for (int j = 0; j < kWidth; j += kLanes<T>) {
-        store(panel + k * kWidth + j, load(b.data + k * b.row_stride + j));
+        const T* const from = b.data + k * b.row_stride + j;
+        __builtin_prefetch(from + depth * b.row_stride, 0, 2);
+        store(panel + k * kWidth + j, load(from));
       }
     }
-  } else if (width == kWidth) {
-    for (; k + kLanes<T> <= depth; k += kLanes<T>) {
-      for (int j = 0; j < kWidth; j += kLanes<T>) {
-        simd::PacketBlock<Packet<T>> square;
-        for (int i = 0; i < kLanes<T>; ++i) {
-          square.packet[i] = simd::ploadu<Packet<T>>(b.data + (j + i) * b.column_stride + k);
-        }
-        simd::ptranspose(square);
-        for (int i = 0; i < kLanes<T>; ++i) {
-          simd::pstoreu(panel + (k + i) * kWidth + j, square.packet[i]);
-        }
-      }
-    }
+    return;
   }
-  std::fill(panel + k * kWidth, panel + depth * kWidth, T{0});
-  for (int64_t j = 0; j < width; ++j) {
-    for (int64_t i = k; i < depth; ++i) {
-      panel[i * kWidth + j] = b.data[i * b.row_stride + j * b.column_stride];
-    }
+  for (int j = 0; j < kWidth; j += kLanes<T>) {
+    const int own = static_cast<int>(std::clamp<int64_t>(width - j, 0, kLanes<T>));
+    pack_register<T>({b.data + (own > 0 ? j * b.column_stride : 0), b.row_stride, b.column_stride},
+                     depth, own, panel + j);
   }
 }
 
