@@ -12,6 +12,7 @@
 #include "runnel/kernels/dense/gemm.h"
 #include "runnel/kernels/dense/reduce.h"
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/dense/winograd.h"
 
 namespace runnel::kernels {
 namespace {
@@ -333,6 +334,7 @@ Tensor convolve(const Device& device, const Slides& slides, const Tensor& images
     convolve_depthwise(device, slides, images, filters, epilogue, result);
     return result;
   }
+  if (convolve_by_winograd(device, slides, images, filters, epilogue, result)) return result;
   dispatch_float(images.dtype(), [&]<class T>() {
     convolve_tiles<T>(device, slides, images, filters, epilogue, result);
   });

@@ -69,6 +69,36 @@ TEST_F(Convolution, ItAndItsGradientsMatchPlainOnes) {
   }
 }
 
+// These shapes take Winograd's algorithm in float32, but not in float64.
+TEST_F(Convolution, WinogradMatchesTheDirectSum) {
+  for (const auto& [shape, outputs, padding] :
+       {std::tuple(Shape{3, 13, 11, 16}, 19, Padding::same),
+        std::tuple(Shape{25, 6, 6, 21}, 32, Padding::valid),
+        std::tuple(Shape{1, 22, 19, 70}, 16, Padding::same)}) {
+    const Shape window = {3, 3, shape[3], outputs};
+    const Value images = in.add(random_tensor(float32, shape, 1), shape);
+    const Value filters = in.add(random_tensor(float32, window, 2), window) / 8;
+    const Value bias = in.add(random_tensor(float32, {outputs}, 3), {outputs});
+    const auto layer = [&, options = ConvOptions{.padding = padding}](DType dtype) {
+      return tanh(conv2d(cast(images, dtype), cast(filters, dtype), options) + cast(bias, dtype));
+    };
+    const Value fast = layer(float32);
+    const Value direct = cast(layer(float64), float32);
+    EXPECT_TRUE(gives(fast, value_of(direct), 1e-5)) << shape;
+    const Value grad = gradients(fast, images)[0];
+    EXPECT_TRUE(gives(grad, value_of(gradients(direct, images)[0]), 1e-5)) << shape;
+    EXPECT_TRUE(ignores_threads(grad));
+  }
+}
+
+TEST_F(Convolution, AnInfinityStaysOneAndReachesOnlyItsWindows) {
+  Tensor pixels = Tensor::zeros(float32, {1, 20, 20, 16});
+  pixels.mutable_data<float>()[(5 * 20 + 6) * 16] = std::numeric_limits<float>::infinity();
+  const Value y = conv2d(fed(pixels), graph.ones({3, 3, 16, 16}), {.padding = Padding::same});
+  EXPECT_TRUE(gives(reduce_sum(cast(y > 0, int32)), 9 * 16));
+  EXPECT_TRUE(gives(reduce_any(is_nan(y)), false));
+}
+
 TEST_F(Convolution, GroupsAreSeparateConvolutions) {
   for (const int channels : {3, 16}) {
     for (const int window : {1, 2}) {
