@@ -228,6 +228,8 @@ class Watching(ServingCase):
             r'latency_count{model_name="a\"b",API="predict",entrypoint="REST"} 1',
         ]:
             self.assertIn(line, lines)
+        bounds = [line.split('le="')[1].split('"')[0] for line in lines if '"REST",le=' in line]
+        self.assertEqual(bounds[:3] + bounds[32:], ["10", "18", "32.4", "1.47476e+09", "+Inf"])
 
     def test_health(self) -> None:
         server = self.serve(FAST)

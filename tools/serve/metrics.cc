@@ -1,7 +1,5 @@
 #include "runnel/tools/serve/metrics.h"
 
-#include <cmath>
-
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "runnel/tools/json_values.h"
@@ -12,8 +10,9 @@ namespace {
 constexpr const char* kCount = ":tensorflow:serving:request_count";
 constexpr const char* kLatency = ":tensorflow:serving:request_latency";
 
-// In microseconds.
-double upper_bound(int bucket) { return 10 * std::pow(1.8, bucket); }
+// The upper bound of the first bucket, in microseconds, and the ratio of each to the one before.
+constexpr double kFirstBound = 10;
+constexpr double kGrowth = 1.8;
 
 std::string model_label(const std::string& name) {
   return absl::StrFormat(
@@ -25,14 +24,14 @@ std::string model_label(const std::string& name) {
 
 void Metrics::record(const Labels& labels, absl::StatusCode outcome,
                      std::chrono::duration<double, std::micro> time) {
-  const std::string model = model_label(labels.model);
   const std::lock_guard guard(mutex_);
-  ++counts_[absl::StrFormat(R"(%s,status="%s")", model, absl::StatusCodeToString(outcome))];
+  ++counts_[std::pair(labels.model, outcome)];
   if (outcome != absl::StatusCode::kOk) return;
-  Histogram& latency = latencies_[absl::StrFormat(R"(%s,API="%s",entrypoint="%s")", model,
-                                                  labels.api, labels.entrypoint)];
+  Histogram& latency = latencies_[std::tuple(labels.model, labels.api, labels.entrypoint)];
   int bucket = 0;
-  while (bucket < kBuckets - 1 && time.count() > upper_bound(bucket)) ++bucket;
+  for (double bound = kFirstBound; bucket < kBuckets - 1 && time.count() > bound; ++bucket) {
+    bound *= kGrowth;
+  }
   ++latency.counts[bucket];
   latency.sum += time.count();
 }
@@ -40,17 +39,21 @@ void Metrics::record(const Labels& labels, absl::StatusCode outcome,
 std::string Metrics::text() const {
   const std::lock_guard guard(mutex_);
   std::string text = absl::StrFormat("# TYPE %s counter\n", kCount);
-  for (const auto& [labels, count] : counts_) {
-    absl::StrAppendFormat(&text, "%s{%s} %d\n", kCount, labels, count);
+  for (const auto& [key, count] : counts_) {
+    absl::StrAppendFormat(&text, "%s{%s,status=\"%s\"} %d\n", kCount, model_label(key.first),
+                          absl::StatusCodeToString(key.second), count);
   }
   absl::StrAppendFormat(&text, "# TYPE %s histogram\n", kLatency);
-  for (const auto& [labels, latency] : latencies_) {
+  for (const auto& [key, latency] : latencies_) {
+    const auto& [model, api, entrypoint] = key;
+    const std::string labels =
+        absl::StrFormat(R"(%s,API="%s",entrypoint="%s")", model_label(model), api, entrypoint);
     int64_t count = 0;
-    for (int bucket = 0; bucket < kBuckets; ++bucket) {
+    double bound = kFirstBound;
+    for (int bucket = 0; bucket < kBuckets; ++bucket, bound *= kGrowth) {
       count += latency.counts[bucket];
-      const std::string bound =
-          bucket < kBuckets - 1 ? absl::StrFormat("%g", upper_bound(bucket)) : "+Inf";
-      absl::StrAppendFormat(&text, "%s_bucket{%s,le=\"%s\"} %d\n", kLatency, labels, bound, count);
+      const std::string most = bucket < kBuckets - 1 ? absl::StrFormat("%g", bound) : "+Inf";
+      absl::StrAppendFormat(&text, "%s_bucket{%s,le=\"%s\"} %d\n", kLatency, labels, most, count);
     }
     absl::StrAppendFormat(&text, "%s_sum{%s} %.0f\n", kLatency, labels, latency.sum);
     absl::StrAppendFormat(&text, "%s_count{%s} %d\n", kLatency, labels, count);

@@ -5,6 +5,8 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "absl/status/status.h"
 
@@ -36,9 +38,8 @@ class Metrics {
   };
 
   mutable std::mutex mutex_;
-  // Both by the text of their labels.
-  std::map<std::string, int64_t> counts_;
-  std::map<std::string, Histogram> latencies_;
+  std::map<std::pair<std::string, absl::StatusCode>, int64_t> counts_;  // By model and outcome.
+  std::map<std::tuple<std::string, std::string, std::string>, Histogram> latencies_;  // By labels.
 };
 
 }  // namespace runnel::tools
