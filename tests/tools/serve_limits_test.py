@@ -146,6 +146,28 @@ class Time(ServingCase):
             self.assert_error(read_reply(in_body), 408, "body did not arrive")
         self.assert_is_free(server)
 
+    def test_rest_timeouts_are_counted(self) -> None:
+        (self.folder / "monitoring").write_text("prometheus_config { enable: true path: '/m' }")
+        server = self.serve_assorted(
+            "--max_concurrent_requests=1",
+            "--rest_api_timeout_in_ms=1000",
+            f"--monitoring_config_file={self.folder}/monitoring",
+        )
+        # The first times out while it runs, and the second while it is queued.
+        self.assertEqual(server.rest("default:predict", ENDLESS)[0], 504)
+        with until_computing(server):
+            running = server.channel.unary_unary(PREDICT).future(endless_request())
+        self.assertEqual(server.rest("default:predict", {"inputs": 1})[0], 504)
+        lines = server.get("/m")[1].replace(":tensorflow:serving:request_", "").splitlines()
+        running.cancel()
+        self.assertEqual(
+            [line for line in lines if line.startswith("count")],
+            [
+                'count{model_name="",status="DEADLINE_EXCEEDED"} 1',
+                'count{model_name="default",status="DEADLINE_EXCEEDED"} 1',
+            ],
+        )
+
     def test_queue(self) -> None:
         server = self.serve_assorted("--max_concurrent_requests=1", "--max_queued_requests=1")
         start = server.channel.unary_unary(PREDICT).future

@@ -204,12 +204,6 @@ class Examples(ServingCase):
 
 
 class Watching(ServingCase):
-    def get(self, server: Server, path: str) -> tuple[int, str]:
-        with contextlib.closing(server.new_http()) as connection:
-            connection.request("GET", path)
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()
-
     def test_metrics(self) -> None:
         (self.folder / "monitoring").write_text("prometheus_config { enable: true path: '/m' }")
         name = 'a"b'
@@ -219,7 +213,7 @@ class Watching(ServingCase):
         server.predict({"x": floats(1)}, name=name)
         for model, body in ((name, b'{"inputs": 1}'), (name, b"?"), ("x1", b"{}"), ("x2", b"{}")):
             server.rest(f"{model}:predict", body)
-        lines = self.get(server, "/m")[1].replace(":tensorflow:serving:request_", "").splitlines()
+        lines = server.get("/m")[1].replace(":tensorflow:serving:request_", "").splitlines()
         for line in [
             r'count{model_name="a\"b",status="OK"} 2',
             r'count{model_name="a\"b",status="INVALID_ARGUMENT"} 1',
@@ -233,10 +227,10 @@ class Watching(ServingCase):
 
     def test_health(self) -> None:
         server = self.serve(FAST)
-        self.assertEqual(self.get(server, "/health")[0], 503)
-        self.assertEqual(self.get(server, "/monitoring/prometheus/metrics")[0], 404)
+        self.assertEqual(server.get("/health")[0], 503)
+        self.assertEqual(server.get("/monitoring/prometheus/metrics")[0], 404)
         write_version(self.folder, 1, scaling(1))
-        wait_until(lambda: self.get(server, "/health") == (200, '{"status": "SERVING"}\n'))
+        wait_until(lambda: server.get("/health") == (200, '{"status": "SERVING"}\n'))
         for name in (b"ModelService", b"PredictionService", b"tensorflow.serving.ModelService"):
             request = bytes([10, len(name)]) + name
             self.assertEqual(server.call("/grpc.health.v1.Health/Check", request), b"\x08\x01")

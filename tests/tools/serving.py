@@ -144,6 +144,12 @@ class Server:
     def connect(self) -> socket.socket:
         return socket.create_connection((HOST, self.rest_port), PATIENCE)
 
+    def get(self, path: str) -> tuple[int, str]:
+        with contextlib.closing(self.new_http()) as connection:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
     def rest(self, route: str, body: Any = None, **headers: str) -> tuple[int, Any]:
         """GETs, or POSTs `body`, at /v1/models/ROUTE. Returns the status and the reply's JSON."""
         with contextlib.closing(self.new_http()) as connection:

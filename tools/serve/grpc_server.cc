@@ -103,16 +103,15 @@ class Call final : public Workers::Job {
       compute();
       return reply();
     }
-    if (const absl::Status status = shared_.workers.submit(*this); !status.ok()) {
-      shared_.service.metrics.record({}, status.code());
-      refuse(status);
-    }
+    if (const absl::Status status = shared_.workers.submit(*this); !status.ok()) refuse(status);
   }
 
   // The call has its reply, or was cancelled, or its deadline has passed.
   void on_end() {
     is_cancelled_ = context_.IsCancelled();
-    if (is_cancelled_ && shared_.workers.withdraw(*this)) refuse(absl::CancelledError());
+    if (is_cancelled_ && shared_.workers.withdraw(*this, absl::StatusCode::kCancelled)) {
+      refuse(absl::CancelledError());
+    }
     release();
   }
 

@@ -82,17 +82,14 @@ class Prediction final : public Workers::Job {
 
   /// `should_stop` is asked now and then. Once it gives an error, that is the reply.
   RestReply run(Workers& workers, const std::function<absl::Status()>& should_stop) {
-    if (const absl::Status status = workers.submit(*this); !status.ok()) {
-      service_.metrics.record({}, status.code());
-      return rest_error(status);
-    }
+    if (const absl::Status status = workers.submit(*this); !status.ok()) return rest_error(status);
     const auto is_done = [this] { return is_done_; };
     std::unique_lock guard(mutex_);
     while (!done_.wait_for(guard, kWatchInterval, is_done)) {
       const absl::Status status = should_stop();
       if (status.ok()) continue;
       is_cancelled_ = true;
-      if (!workers.withdraw(*this)) done_.wait(guard, is_done);
+      if (!workers.withdraw(*this, status.code())) done_.wait(guard, is_done);
       return rest_error(status);
     }
     return std::move(reply_);
@@ -182,7 +179,8 @@ class Responder final : public httplib::Server {
     connection_.stop_waiting();
     // Chunks take more room than the body that they carry.
     connection_.allow(deadline_, 8 * service_.limits.max_request_bytes + kMostHeaderBytes);
-    request_ = {.method = request.method, .path = std::exchange(request.path, "/")};
+    request_ = {
+        .method = request.method, .path = std::exchange(request.path, "/"), .deadline = deadline_};
     refusal_ = check_body(request);
     request.ranges.clear();
     for (const char* name : {"Content-Type", "Content-Encoding", "Accept-Encoding"}) {

@@ -91,7 +91,7 @@ void serve(const Flags& flags) {
   catch_stop_signals();
   const Service service = {catalog, flags.limits, flags.enable_serialization_as_tensor_content,
                            metrics_path};
-  Workers workers(flags.max_concurrent_requests, flags.max_queued_requests);
+  Workers workers(flags.max_concurrent_requests, flags.max_queued_requests, service.metrics);
   std::vector<std::unique_ptr<Transport>> transports;
   std::vector<std::string> addresses;
   if (const Address address = {flags.host, flags.port}; address.port != 0) {

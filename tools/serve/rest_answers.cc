@@ -165,7 +165,7 @@ std::string signature_name(const Json& body) {
 std::string infer(const Service& service, const std::string& api, std::string_view model,
                   const RestRequest& request, const RunOptions& options) {
   const Metrics::Labels known = {.model = {}, .api = api, .entrypoint = "REST"};
-  return internal::or_throw(measured(service, known, [&](Metrics::Labels& labels) {
+  const auto answer = [&](Metrics::Labels& labels) {
     const proto::ModelSpec spec = to_spec(model);
     if (service.catalog.has(spec.name())) labels.model = spec.name();
     const std::shared_ptr<const Servable> servable = service.catalog.find(spec);
@@ -175,7 +175,8 @@ std::string infer(const Service& service, const std::string& api, std::string_vi
     if (api == "classify") return rest_classify(inference, signature, body);
     if (api == "regress") return rest_regress(inference, signature, body);
     return rest_predict(inference, signature, std::move(body));
-  }));
+  };
+  return internal::or_throw(measured(service, known, answer, request.deadline));
 }
 
 std::string health(const Catalog& catalog) {

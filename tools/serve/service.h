@@ -2,6 +2,7 @@
 // of threads may call them at once.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -34,13 +35,19 @@ struct Service {
   mutable Metrics metrics = {};
 };
 
-/// What `answer(labels)` returns or throws, which is recorded under the labels that it leaves.
+using Clock = std::chrono::steady_clock;
+
+/// What `answer(labels)` returns or throws, which is recorded under the labels that it leaves. If
+/// it is cancelled after `deadline`, it is recorded as late.
 template <class Answer>
-absl::StatusOr<std::string> measured(const Service& service, Metrics::Labels labels,
-                                     Answer answer) {
-  const auto start = std::chrono::steady_clock::now();
+absl::StatusOr<std::string> measured(const Service& service, Metrics::Labels labels, Answer answer,
+                                     Clock::time_point deadline = Clock::time_point::max()) {
+  const Clock::time_point start = Clock::now();
   auto reply = guarded<std::string>([&] { return answer(labels); });
-  service.metrics.record(labels, reply.status().code(), std::chrono::steady_clock::now() - start);
+  const Clock::time_point end = Clock::now();
+  const bool is_late = absl::IsCancelled(reply.status()) && end > deadline;
+  service.metrics.record(
+      labels, is_late ? absl::StatusCode::kDeadlineExceeded : reply.status().code(), end - start);
   return reply;
 }
 
@@ -57,6 +64,8 @@ struct RestRequest {
   std::string path;  // Decoded, and with no query.
   std::string body = {};
   bool is_compressed = false;  // By gzip or zlib.
+  /// When the transport will cancel it for taking too long.
+  Clock::time_point deadline = Clock::time_point::max();
 };
 
 struct RestReply {

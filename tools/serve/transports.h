@@ -10,8 +10,6 @@
 
 namespace runnel::tools {
 
-using Clock = std::chrono::steady_clock;
-
 struct Address {
   std::string host;
   int port = 0;

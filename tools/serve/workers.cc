@@ -4,7 +4,8 @@
 
 namespace runnel::tools {
 
-Workers::Workers(int threads, int max_queued) : max_queued_(max_queued) {
+Workers::Workers(int threads, int max_queued, Metrics& metrics)
+    : max_queued_(max_queued), metrics_(metrics) {
   for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { work(); });
 }
 
@@ -21,6 +22,7 @@ absl::Status Workers::submit(Job& job) {
   {
     const std::lock_guard guard(mutex_);
     if (computing_ + queue_.size() >= threads_.size() + max_queued_) {
+      metrics_.record({}, absl::StatusCode::kUnavailable);
       return absl::UnavailableError(
           to_string("The server is busy: its queue of ", max_queued_,
                     " requests is full (--max_queued_requests). Try again later."));
@@ -31,9 +33,11 @@ absl::Status Workers::submit(Job& job) {
   return absl::OkStatus();
 }
 
-bool Workers::withdraw(Job& job) {
+bool Workers::withdraw(Job& job, absl::StatusCode reason) {
   const std::lock_guard guard(mutex_);
-  return std::erase(queue_, &job) > 0;
+  const bool was_queued = std::erase(queue_, &job) > 0;
+  if (was_queued) metrics_.record({}, reason);
+  return was_queued;
 }
 
 void Workers::work() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "runnel/tools/serve/metrics.h"
 
 namespace runnel::tools {
 
@@ -25,7 +26,8 @@ class Workers {
     ~Job() = default;
   };
 
-  Workers(int threads, int max_queued);
+  /// The jobs that are refused or withdrawn are counted in `metrics`.
+  Workers(int threads, int max_queued, Metrics& metrics);
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
   /// Finishes the jobs that are left.
@@ -34,12 +36,13 @@ class Workers {
   /// UNAVAILABLE if the queue is full.
   absl::Status submit(Job& job);
   /// Takes a job out of the queue. False if it is not there, as when it has started.
-  bool withdraw(Job& job);
+  bool withdraw(Job& job, absl::StatusCode reason);
 
  private:
   void work();
 
   const size_t max_queued_;
+  Metrics& metrics_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Job*> queue_;
