@@ -14,27 +14,18 @@ using absl::StatusCode;
 constexpr std::string_view kClassify = "tensorflow/serving/classify";
 constexpr std::string_view kRegress = "tensorflow/serving/regress";
 
-// Takes the size of any repeated values off `bytes_left`.
-Tensor read_input(const std::string& name, const proto::TensorProto& message, DType wanted,
-                  double& bytes_left) {
+internal::StoredTensor read_input(const std::string& name, const proto::TensorProto& message,
+                                  DType wanted) {
   if (internal::find_dtype(message.dtype()) != wanted) {
     fail("The input '", name, "' must be ", internal::name_of(internal::to_proto(wanted)),
          ", but is ", internal::name_of(message.dtype()), ".");
   }
-  std::optional<internal::StoredTensor> stored;
   try {
-    stored.emplace(message);
+    return internal::StoredTensor(message);
   } catch (const Error& error) {
     // What would be DATA_LOSS in a file is the client's mistake here.
     fail("The input '", name, "': ", error.status().message());
   }
-  bytes_left -= stored->padding_bytes();
-  if (stored->padding_bytes() > 0 && bytes_left < 0) {
-    fail_with(StatusCode::kResourceExhausted, "The input '", name, "' lists too few values for ",
-              "its shape ", stored->shape, ", and repeating the last would take the request past ",
-              "--max_request_bytes.");
-  }
-  return stored->expanded();
 }
 
 template <class T, class Field>
@@ -169,11 +160,21 @@ proto::PredictResponse Inference::predict(const proto::PredictRequest& request) 
   const ServedSignature& signature = servable.signature(response.model_spec().signature_name());
 
   NamedTensors inputs;
-  double bytes_left =
-      static_cast<double>(limits.max_request_bytes) - static_cast<double>(request.ByteSizeLong());
+  double bytes = 0;  // Of the request with its repeated values. Only one that has any is measured.
   for (const proto::TensorEntry& entry : request.inputs()) {
     const std::string& name = entry.key();
-    inputs[name] = read_input(name, entry.value(), signature.dtype_of_input(name), bytes_left);
+    const internal::StoredTensor stored =
+        read_input(name, entry.value(), signature.dtype_of_input(name));
+    if (bytes == 0 && stored.padding_bytes() > 0) {
+      bytes = static_cast<double>(request.ByteSizeLong());
+    }
+    bytes += stored.padding_bytes();
+    if (bytes > static_cast<double>(limits.max_request_bytes)) {
+      fail_with(StatusCode::kResourceExhausted, "The input '", name, "' lists too few values for ",
+                "its shape ", stored.shape, ", and repeating the last would take the request past ",
+                "--max_request_bytes.");
+    }
+    inputs[name] = stored.expanded();
   }
   const std::vector filter(request.output_filter().begin(), request.output_filter().end());
 
