@@ -6,6 +6,8 @@
 #include "runnel/core/dispatch.h"
 #include "runnel/core/op.h"
 #include "runnel/kernels/dense/strided.h"
+#include "runnel/kernels/sparse/sparse.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel::tools {
 namespace {
@@ -36,16 +38,6 @@ Sizes row_sizes(const Data& data) {
   return {shape.begin() + 1, shape.end()};
 }
 
-// An entry outside its own shape would land in a neighbour's rows.
-bool stays_inside(const SparseTensor& sparse) {
-  const auto sizes = sparse.dense_shape().values<int64_t>();
-  const auto indices = sparse.indices().values<int64_t>();
-  for (size_t i = 0; i < indices.size(); ++i) {
-    if (indices[i] < 0 || indices[i] >= sizes[i % sizes.size()]) return false;
-  }
-  return std::all_of(sizes.begin(), sizes.end(), [](int64_t size) { return size >= 0; });
-}
-
 Tensor join_dense(const std::vector<Tensor>& parts, int64_t max_bytes) {
   Shape shape = parts[0].shape();
   shape[0] = 0;
@@ -61,10 +53,8 @@ Tensor join_dense(const std::vector<Tensor>& parts, int64_t max_bytes) {
   Tensor joined = Tensor::zeros(parts[0].dtype(), shape);
   kernels::Layout corner = kernels::Layout::of(shape);
   for (const Tensor& part : parts) {
-    if (part.size() > 0) {
-      kernels::copy_strided({}, part.shape(), part, kernels::Layout::of(part.shape()), joined,
-                            corner);
-    }
+    kernels::copy_strided({}, part.shape(), part, kernels::Layout::of(part.shape()), joined,
+                          corner);
     corner.offset += part.dim(0) * shape.slice(1).num_elements();
   }
   return joined;
@@ -152,7 +142,7 @@ Data take_rows(const Data& data, int64_t first, int64_t last) {
 
 bool is_tight(const Value& sparse) {
   const Node* maker = sparse.dense_shape().parts()[0].node;
-  while (maker->op->name == "Identity") maker = maker->inputs[0].node;
+  while (internal::role_of(*maker) == internal::Role::identity) maker = maker->inputs[0].node;
   return std::ranges::count(kTightOps, maker->op->name) > 0;
 }
 
@@ -163,7 +153,11 @@ std::optional<BatchShape> batch_shape(const NamedData& inputs, bool may_pad) {
   BatchShape shape = {.rows = rows_of(inputs.begin()->second), .kind = {}};
   for (const auto& [name, data] : inputs) {
     if (shape.rows <= 0 || rows_of(data) != shape.rows) return std::nullopt;
-    if (data.is<SparseTensor>() && !stays_inside(data.sparse())) return std::nullopt;
+    try {
+      if (data.is<SparseTensor>()) kernels::require_in_range({}, data.sparse());
+    } catch (const Error&) {
+      return std::nullopt;  // An entry outside its own shape would land in a neighbour's rows.
+    }
     shape.kind += name + '\0';
     for (const int64_t size : row_sizes(data)) shape.kind += to_string(may_pad ? 0 : size, ',');
   }
