@@ -1,27 +1,9 @@
 #include "runnel/input/element_table.h"
 
 #include "runnel/core/elements.h"
+#include "runnel/kernels/dense/strided.h"
 
 namespace runnel::internal {
-namespace {
-
-// Copies `part` into the corner of the slice `row` of `whole`, one line of its last axis at a time.
-void copy_into_corner(const Tensor& part, Tensor& whole, int64_t row) {
-  const int last = part.rank() - 1;
-  const int64_t length = part.shape()[last];
-  const int64_t slice = whole.size() / whole.shape()[0];
-  for (int64_t line = 0; line * length < part.size(); ++line) {
-    int64_t offset = row * slice, stride = whole.shape()[last + 1], rest = line;
-    for (int axis = last - 1; axis >= 0; --axis) {
-      offset += rest % part.shape()[axis] * stride;
-      rest /= part.shape()[axis];
-      stride *= whole.shape()[axis + 1];
-    }
-    copy_elements(part, line * length, whole, offset, length);
-  }
-}
-
-}  // namespace
 
 ElementTable::ElementTable(const QueueSpec& spec, const Device& device, int64_t rows)
     : spec_(spec), rows_(rows), columns_(spec.dtypes.size()) {
@@ -101,7 +83,13 @@ Tensor ElementTable::take_stacked(int component, int64_t count, const Device& de
     for (const Tensor& part : column.loose) shape[axis] = std::max(shape[axis], part.dim(axis - 1));
   }
   Tensor padded = device.zeros(spec_.dtypes[component], shape);
-  for (int64_t row = 0; row < count; ++row) copy_into_corner(column.loose[row], padded, row);
+  if (padded.size() == 0) return padded;
+  kernels::Layout corner = kernels::Layout::of(shape.slice(1));
+  for (const Tensor& part : column.loose) {
+    kernels::copy_strided({}, part.shape(), part, kernels::Layout::of(part.shape()), padded,
+                          corner);
+    corner.offset += padded.size() / count;
+  }
   return padded;
 }
 
