@@ -6,12 +6,14 @@
 #include "runnel/core/graph_state.h"
 #include "runnel/core/resources.h"
 #include "runnel/mpi/all_reduce.h"
+#include "runnel/ops/array/basic_ops.h"
 #include "runnel/ops/state/variable_state.h"
 #include "runnel/ops/support/add_op.h"
 
 namespace runnel::mpi {
 namespace {
 
+using internal::no_outputs;
 using internal::VariableState;
 using Purpose = Header::Purpose;
 
@@ -147,8 +149,6 @@ Kernel bind(const Node& node, Resources& resources) {
     rendezvous.finish();
   };
 }
-
-Types no_outputs(const Node& /*node*/) { return {}; }
 
 const OpDef kBroadcastVariables = {.name = "BroadcastVariables",
                                    .effect = Effect::writes,
