@@ -12,17 +12,15 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from serving_models import DTYPES, constant, node
+
 CASES = Path(__file__).resolve().parent.parent / "cases"
 TOLERANCES = {"float32": (1e-4, 1e-5), "float64": (1e-9, 1e-11)}
 WARNING = "Converting sparse IndexedSlices to a dense Tensor of unknown shape"
 
 # A placeholder of each dtype, named after it, and "doubled/x", which is twice the float.
-GRAPH = "".join(
-    f"node {{ name: '{name}' op: 'Placeholder' "
-    f"attr {{ key: 'dtype' value {{ type: DT_{name.upper()} }} }} }}\n"
-    for name in ("float", "double", "int32", "int64", "uint8", "bool", "string")
-)
-GRAPH += "node { name: 'doubled/x' op: 'AddV2' input: ['float', 'float'] }"
+GRAPH = "".join(node(name, "Placeholder", dtype=f"type: DT_{name.upper()}") for name in DTYPES)
+GRAPH += node("doubled/x", "AddV2", "float", "float")
 
 
 def runnel(*arguments: str, inputs: Any = None, cwd: Path = CASES) -> Any:
@@ -345,21 +343,12 @@ class Contract(unittest.TestCase):
             self.assertEqual(done.stdout, wanted, done.stderr)
 
     def test_vocabulary_files(self) -> None:
-        def node(name: str, op: str, *inputs: str, **attrs: str) -> str:
-            text = " ".join(f"attr {{ key: '{k}' value {{ {v} }} }}" for k, v in attrs.items())
-            return f"node {{ name: '{name}' op: '{op}' input: {list(inputs)} {text} }}"
-
         (self.folder / "table.pbtxt").write_text(
             GRAPH
             + node(
                 "table", "HashTableV2", key_dtype="type: DT_STRING", value_dtype="type: DT_INT64"
             )
-            + node(
-                "path",
-                "Const",
-                dtype="type: DT_STRING",
-                value="tensor { dtype: DT_STRING string_val: 'words' }",
-            )
+            + constant("path", "STRING", "string_val", ["words"])
             + node(
                 "fill",
                 "InitializeTableFromTextFileV2",
