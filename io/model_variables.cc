@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "runnel/core/graph_state.h"
 #include "runnel/io/checkpoint.h"
+#include "runnel/io/checkpoint_slices.h"
 #include "runnel/io/files.h"
 #include "runnel/io/model_file.h"
 #include "runnel/io/model_parts.h"
@@ -169,6 +170,7 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
     initializers = restore_tables(imported, imported.operation(restore_op), checkpoint);
   }
   std::map<std::string, std::string> missing_keys;
+  std::map<std::string, Tensor> by_key;  // The parts of a partitioned variable share one read.
   bool has_found_any = false;
   for (VariableRecord& record : Access::state(graph).variables) {
     const Variable variable(Value(record.handle->output()));
@@ -190,7 +192,9 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
     }
     has_found_any = true;
     try {
-      const Tensor value = read_for_variable(checkpoint, key, variable, slice);
+      Tensor& whole = by_key[key];
+      if (!whole.has_value()) whole = or_throw(checkpoint.read(key));
+      const Tensor value = checked_for(variable, key, slice_named(slice, whole));
       initializers.push_back(group(graph, {assign(variable, value)}));
       record.initializer = initializers.back().output().node;
     } catch (const Error& error) {
@@ -199,8 +203,8 @@ std::vector<Value> restore_variables(const proto::MetaGraphDef& meta_graph,
     }
   }
   if (!has_found_any && restore_op.empty() && !Access::state(graph).variables.empty()) {
-    const Variable first = graph.variables()[0];
-    read_for_variable(checkpoint, first.name(), first);  // Throws: the checkpoint is another's.
+    // This throws, as the checkpoint is another model's.
+    or_throw(checkpoint.read(graph.variables()[0].name()));
   }
   forget_variables(Access::state(graph), /*unset_too=*/!restore_op.empty());
   if (!missing_keys.empty()) warn_of_missing_keys(graph, missing_keys);

@@ -1,6 +1,8 @@
 #include "runnel/io/saver.h"
 
 #include "runnel/core/scopes.h"
+#include "runnel/io/checkpoint.h"
+#include "runnel/io/files.h"
 #include "runnel/io/restoring.h"
 #include "runnel/ops/array/basic.h"
 
@@ -44,8 +46,9 @@ absl::Status Saver::restore(Session& session, const std::string& prefix) const {
     std::vector<Feed> feeds;
     feeds.reserve(variables_.size());
     for (size_t i = 0; i < variables_.size(); ++i) {
-      feeds.emplace_back(new_values_[i],
-                         internal::read_for_variable(checkpoint, names_[i], variables_[i]));
+      feeds.emplace_back(
+          new_values_[i],
+          internal::checked_for(variables_[i], names_[i], or_throw(checkpoint.read(names_[i]))));
     }
     return session.run(assign_all_, feeds).status();
   });
