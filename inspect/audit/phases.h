@@ -21,8 +21,7 @@ class Phases {
   bool follows_gradient(const Node& node) const { return follows_gradient_[node.id]; }
   /// Whether the step runs it, or is fed its value.
   bool is_in_step(const Node& node) const { return live_.contains(node) || is_fed_[node.id]; }
-  /// Whether the step has gradients at all, and whether Runnel built them.
-  bool has_gradients() const { return has_gradients_; }
+  /// Whether the step has gradients that Runnel built.
   bool has_own_gradients() const { return has_own_gradients_; }
 
   /// The forward op whose gradient this node helps to compute, if that is known; else the node.

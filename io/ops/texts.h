@@ -64,9 +64,9 @@ void map_strings(KernelContext& context, Function function) {
 }
 
 /// The shape rule of an op that gives a `kResult` for each string of input 0.
-template <DType kResult, int kStrings = 1>
+template <DType kResult>
 Types infer_for_each_string(const Node& node) {
-  require_strings(node, kStrings);
+  require_strings(node);
   return {{kResult, node.input(0).shape}};
 }
 
