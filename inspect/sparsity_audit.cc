@@ -44,9 +44,7 @@ void add_unused_gradients(const MeasuredStep& step, const Phases& phases, int64_
       continue;
     }
     const Node& op = phases.user_op(*original);
-    const auto is_op = [&](const GatheredTable::Reader& reader) { return reader.op == &op; };
-    const bool may_be_its = &op == original || table.on_the_way.contains(&op) ||
-                            std::any_of(table.readers.begin(), table.readers.end(), is_op);
+    const bool may_be_its = &op == original || table.is_read_through(op);
     const auto has_it = [&](const SizedValues& other) {
       return other.contains(work.output().value);
     };

@@ -2,7 +2,6 @@
 
 #include "runnel/inspect/audit/advice.h"
 #include "runnel/inspect/audit/costs.h"
-#include "runnel/ops/state/variable_ops.h"
 #include "runnel/ops/support/rows.h"
 
 namespace runnel::internal {
@@ -18,8 +17,7 @@ struct Blame {
 };
 
 bool carries_slices(const Node& node) {
-  return node.op == &kReadVariable || role_of(node) == Role::identity || works_by_rows(node) ||
-         moved_inputs(node);
+  return passes_on(node) || works_by_rows(node) || moved_inputs(node);
 }
 
 bool gives_slices(const Node& reader) {
@@ -89,9 +87,7 @@ class TableCosts {
   }
 
   bool is_known(const Node& op) const {
-    const auto is_op = [&](const GatheredTable::Reader& reader) { return reader.op == &op; };
-    return table_.on_the_way.contains(&op) || table_.other_uses.contains(&op) ||
-           std::any_of(table_.readers.begin(), table_.readers.end(), is_op);
+    return table_.is_read_through(op) || table_.other_uses.contains(&op);
   }
 
   // Zeros, and slices that are made dense, serve the op that takes them.
@@ -203,7 +199,7 @@ class TableCosts {
     }
     if (first != nullptr) return advice_for_use(*first, phases_.has_own_gradients());
     for (const Node* passed : table_.on_the_way) {
-      if (passed->op != &kReadVariable && role_of(*passed) != Role::identity) consider(passed);
+      if (!passes_on(*passed)) consider(passed);
     }
     if (first != nullptr) return advice_on_the_way(*first);
     return {

@@ -23,10 +23,6 @@ int axis_read(const Node& reader) {
   return axis && shape.has_rank() ? shape.axis_index(*axis) : 0;
 }
 
-bool passes_on(const Node& node) {
-  return node.op == &kReadVariable || role_of(node) == Role::identity;
-}
-
 // A value on the way back from a reader, with the reader's ids as they apply to it.
 struct Visit {
   Output value;
@@ -206,6 +202,11 @@ void find_other_uses(const Graph& graph, const Phases& phases, GatheredTable& ta
 
 }  // namespace
 
+bool GatheredTable::is_read_through(const Node& op) const {
+  const auto is_op = [&](const Reader& reader) { return reader.op == &op; };
+  return on_the_way.contains(&op) || std::any_of(readers.begin(), readers.end(), is_op);
+}
+
 std::vector<GatheredTable> find_tables(const Graph& graph, const Phases& phases) {
   TableFinder finder(phases);
   for (const Node& node : Access::state(graph).nodes) finder.trace(node);
@@ -227,9 +228,12 @@ Value ids_of(const Node& reader) {
                                             : indices;
 }
 
+bool passes_on(const Node& node) {
+  return node.op == &kReadVariable || role_of(node) == Role::identity;
+}
+
 bool only_rearranges(const Node& node) {
   switch (role_of(node)) {
-    case Role::identity:
     case Role::cast:
     case Role::reshape:
     case Role::expand_dims:
@@ -241,7 +245,7 @@ bool only_rearranges(const Node& node) {
       return node.input(0).shape.is_known() &&
              2 * node.outputs[0].shape.num_elements() > node.input(0).shape.num_elements();
     default:
-      return node.op == &kReadVariable;
+      return passes_on(node);
   }
 }
 

@@ -19,6 +19,9 @@ struct GatheredTable {
     int64_t shift = 0;
   };
 
+  /// Whether the op is one of its readers, or is on the way to one.
+  bool is_read_through(const Node& op) const;
+
   /// A variable's handle, a placeholder or a constant.
   const Node* source = nullptr;
   int axis = 0;  // Along which its rows lie.
@@ -37,6 +40,8 @@ int gathered_input(const Node& node);
 /// Builds the positions that such a node reads along its axis.
 Value ids_of(const Node& reader);
 
+/// Whether it is a variable's read or an identity.
+bool passes_on(const Node& node);
 /// Whether its result is its first input, or most of that, in another layout or type.
 bool only_rearranges(const Node& node);
 
