@@ -3,8 +3,8 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "runnel/core/graph_state.h"
+#include "runnel/inspect/audit/phases.h"
 #include "runnel/inspect/dot.h"
 #include "runnel/io/files.h"
 #include "runnel/io/import/emitter.h"
@@ -59,12 +59,8 @@ std::string show_signature(const std::string& name, const Signature& signature) 
 
 // Whether the node is in a scope that TensorFlow's gradients or its saver made.
 bool is_leftover(const std::string& name) {
-  for (std::string_view scope : std::vector<std::string>(absl::StrSplit(name, '/'))) {
-    if (scope == name) break;
-    scope = scope.substr(0, scope.find_last_not_of("_0123456789") + 1);
-    if (scope == "gradients" || scope == "gradient_tape" || scope == "save") return true;
-  }
-  return false;
+  return internal::find_gradient_scope(name) != std::string::npos ||
+         internal::find_scope(name, "save") != std::string::npos;
 }
 
 // The nodes that nothing uses, but for those that are only there for a gradient or a saver.

@@ -5,21 +5,23 @@
 namespace runnel::internal {
 namespace {
 
-// Where a scope such as "gradients_1/" or "gradient_tape/" starts in a name.
-size_t find_gradient_scope(std::string_view name) {
-  for (size_t start = 0, end; (end = name.find('/', start)) != name.npos; start = end + 1) {
-    std::string_view scope = name.substr(start, end - start);
-    scope = scope.substr(0, scope.find_last_not_of("_0123456789") + 1);
-    if (scope == "gradients" || scope == "gradient_tape") return start;
-  }
-  return name.npos;
-}
-
 bool is_gradient(const Node& node) {
   return node.gradient_of != nullptr || find_gradient_scope(node.name) != std::string_view::npos;
 }
 
 }  // namespace
+
+size_t find_scope(std::string_view name, std::string_view wanted) {
+  for (size_t start = 0, end; (end = name.find('/', start)) != name.npos; start = end + 1) {
+    const std::string_view scope = name.substr(start, end - start);
+    if (scope.substr(0, scope.find_last_not_of("_0123456789") + 1) == wanted) return start;
+  }
+  return name.npos;
+}
+
+size_t find_gradient_scope(std::string_view name) {
+  return std::min(find_scope(name, "gradients"), find_scope(name, "gradient_tape"));
+}
 
 Phases::Phases(const Graph& graph, const Request& request) : live_(graph, request) {
   const std::deque<Node>& nodes = Access::state(graph).nodes;

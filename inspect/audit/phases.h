@@ -9,6 +9,11 @@
 
 namespace runnel::internal {
 
+/// Where a scope starts in a node's name, or npos. It may be numbered, as in "save_1/".
+size_t find_scope(std::string_view name, std::string_view wanted);
+/// The same for the scopes that TensorFlow puts gradients in.
+size_t find_gradient_scope(std::string_view name);
+
 /// TensorFlow's own gradient nodes are known by their names, as nothing else marks them.
 class Phases {
  public:
