@@ -1,7 +1,6 @@
 // runnel decode.
 #include "runnel/tools/decode.h"
 
-#include <chrono>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -14,6 +13,7 @@
 #include "runnel/io/npy.h"
 #include "runnel/io/text.h"
 #include "runnel/tools/json_values.h"
+#include "runnel/tools/support.h"
 #include "runnel/tools/text.h"
 #include "runnel/tools/validators.h"
 
@@ -155,19 +155,6 @@ class Job {
   bool has_warned_ = false;
 };
 
-double median_seconds(const Job& job, double duration) {
-  using Clock = std::chrono::steady_clock;
-  job.run();
-  std::vector<double> times;
-  for (double total = 0; times.size() < 3 || total < duration; total += times.back()) {
-    const auto start = Clock::now();
-    job.run();
-    times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
-  }
-  std::sort(times.begin(), times.end());
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-}
-
 template <class Each, class Format>
 std::string json_list(const std::vector<Each>& list, Format format) {
   const auto append = [&](std::string* json, const Each& each) { *json += format(each); };
@@ -216,7 +203,8 @@ std::string format_items(const Items& items) {
 std::string decode(const DecodeArguments& arguments) {
   const Job job(arguments);
   if (arguments.benchmark) {
-    const double seconds = median_seconds(job, *arguments.benchmark);
+    job.run();
+    const double seconds = median_seconds(*arguments.benchmark, [&] { job.run(); });
     return arguments.json ? to_string("{\"seconds\": ", seconds, "}\n")
                           : to_string(seconds * 1000, " ms for one run (the median)\n");
   }

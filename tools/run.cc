@@ -1,7 +1,6 @@
 // runnel run, runnel grad and runnel audit.
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <iostream>
 #include <set>
 
@@ -17,6 +16,7 @@
 #include "runnel/tools/exit_status.h"
 #include "runnel/tools/json_values.h"
 #include "runnel/tools/report.h"
+#include "runnel/tools/support.h"
 #include "runnel/tools/text.h"
 
 namespace runnel::tools {
@@ -24,8 +24,6 @@ namespace {
 
 using internal::or_throw;
 using Names = std::vector<std::string>;
-
-constexpr size_t kFewestTimedRuns = 3;
 
 std::string read_standard_input() {
   std::string text;
@@ -108,7 +106,11 @@ class Job {
     profiler_.clear();
     double seconds = 0;
     if (arguments_.benchmark) {
-      seconds = median_seconds(targets.empty() ? fetches : targets);
+      const Values& timed = targets.empty() ? fetches : targets;
+      run(timed);
+      profiler_.clear();
+      seconds =
+          median_seconds(*arguments_.benchmark, [&] { peak_bytes_ = run(timed).peak_bytes(); });
     } else {
       for (int64_t i = 0; i < arguments_.steps && !targets.empty(); ++i) run(targets);
     }
@@ -216,24 +218,6 @@ class Job {
   }
 
   Results run(const Values& fetches) { return or_throw(session_.run(fetches, feeds_)); }
-
-  double median_seconds(const Values& fetches) {
-    using Clock = std::chrono::steady_clock;
-    const auto since = [](Clock::time_point start) {
-      return std::chrono::duration<double>(Clock::now() - start).count();
-    };
-    run(fetches);
-    profiler_.clear();
-    std::vector<double> times;
-    for (const auto first = Clock::now();
-         times.size() < kFewestTimedRuns || since(first) < *arguments_.benchmark;) {
-      const auto start = Clock::now();
-      peak_bytes_ = run(fetches).peak_bytes();
-      times.push_back(since(start));
-    }
-    std::sort(times.begin(), times.end());
-    return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-  }
 
   const Arguments& arguments_;
   Model model_;

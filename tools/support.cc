@@ -1,6 +1,7 @@
 #include "runnel/tools/support.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "runnel/io/files.h"
 #include "runnel/io/import/emitter.h"
@@ -44,6 +45,22 @@ bool changes_state(const Graph& graph, const Signature& signature) {
     return node->effect == Effect::writes && node->blocks.empty() &&
            std::ranges::any_of(node->inputs, [](Output input) { return input.type().is_resource; });
   });
+}
+
+double median_seconds(double duration, absl::FunctionRef<void()> work) {
+  using Clock = std::chrono::steady_clock;
+  constexpr size_t kFewestRuns = 3;
+  const auto since = [](Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
+  std::vector<double> times;
+  for (const auto first = Clock::now(); times.size() < kFewestRuns || since(first) < duration;) {
+    const auto start = Clock::now();
+    work();
+    times.push_back(since(start));
+  }
+  std::sort(times.begin(), times.end());
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
 }  // namespace runnel::tools

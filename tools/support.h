@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "runnel/io/model.h"
 
 namespace runnel::tools {
@@ -10,5 +11,8 @@ absl::Status check_support(const Graph& graph, const Signature& signature);
 
 /// Whether running the signature may write to a variable or a table.
 bool changes_state(const Graph& graph, const Signature& signature);
+
+/// Repeats the work for `duration` seconds, and at least three times.
+double median_seconds(double duration, absl::FunctionRef<void()> work);
 
 }  // namespace runnel::tools
