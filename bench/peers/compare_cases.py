@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import absolute, milliseconds, pin_to_cores, reported
-from workloads import Run, median_seconds
+from compare_model import take_turns
+from measure import absolute, milliseconds, pin_to_cores
+from workloads import Run
 
 
 def to_array(tensor: dict[str, Any]) -> Any:
@@ -71,12 +72,7 @@ def main() -> None:
         with tempfile.NamedTemporaryFile("w") as inputs:
             print(json.dumps(case["inputs"]), file=inputs, flush=True)
             command = [args.build / "runnel", *case["args"], "--inputs", inputs.name]
-            command += ["--benchmark", str(args.seconds), "--json"]
-            turns = [
-                (median_seconds(run, args.seconds), reported(command, folder)["seconds"])
-                for _ in range(args.rounds)
-            ]
-        theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
+            theirs, ours = take_turns(run, command, folder, args)
         speed_ups.append(theirs / ours)
         times = f"TensorFlow {milliseconds(theirs)} ms, Runnel {milliseconds(ours)} ms"
         print(f"{folder.name}: {times}, speed-up {speed_ups[-1]:.2f}", flush=True)

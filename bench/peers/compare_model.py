@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import absolute, add_common_arguments, milliseconds, output, pin_to_cores, reported
+from measure import (
+    Command,
+    absolute,
+    add_common_arguments,
+    milliseconds,
+    output,
+    pin_to_cores,
+    reported,
+)
 from workloads import Run, median_seconds
 
 
@@ -32,6 +40,16 @@ def tensorflow_run(model: Path, files: dict[str, Path]) -> tuple[list[str], Run]
     return list(dense), lambda: session.run(fetches, feeds)
 
 
+def take_turns(run: Run, command: Command, folder: Path, args: argparse.Namespace) -> list[float]:
+    """The median seconds of TensorFlow's run, and of Runnel's command."""
+    timed: Command = [*command, "--benchmark", str(args.seconds), "--json"]
+    turns = [
+        (median_seconds(run, args.seconds), reported(timed, folder)["seconds"])
+        for _ in range(args.rounds)
+    ]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_arguments(parser)
@@ -52,12 +70,7 @@ def main() -> None:
             agreeing = np.isclose(np.load(Path(folder) / f"{key}.npy"), expected, 1e-3, 1e-3)
             print(f"{key}: {agreeing.sum()} of {agreeing.size} elements agree to 0.001")
 
-    command += ["--benchmark", str(args.seconds), "--json"]
-    turns = [
-        (median_seconds(run, args.seconds), reported(command, args.model)["seconds"])
-        for _ in range(args.rounds)
-    ]
-    theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
+    theirs, ours = take_turns(run, command, args.model, args)
     print(f"TensorFlow {milliseconds(theirs)} ms, Runnel {milliseconds(ours)} ms")
     print(f"Speed-up: {theirs / ours:.2f}")
 
