@@ -94,7 +94,7 @@ class DistributedOptimizer {
       : world_(world), optimizer_(optimizer), batch_size_(std::move(batch_size)) {}
 
   /// An operation that takes one step. Repeated rows of IndexedSlices are summed before they are
-  /// sent.
+  /// sent. The limits in `options` clip the averaged gradients.
   Value minimize(const Value& loss, const MinimizeOptions& options = {},
                  SourceLine line = SourceLine::here());
 
@@ -110,6 +110,8 @@ class DistributedOptimizer {
                         const Variable& global_step = {}, SourceLine line = SourceLine::here());
 
  private:
+  std::vector<GradientAndVariable> averaged_once(const std::vector<GradientAndVariable>& gradients,
+                                                 SourceLine line) const;
   std::vector<GradientAndVariable> averaged(std::vector<GradientAndVariable> gradients,
                                             SourceLine line) const;
 

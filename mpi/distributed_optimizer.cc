@@ -4,6 +4,7 @@
 #include "runnel/mpi/all_reduce.h"
 #include "runnel/mpi/distributed.h"
 #include "runnel/ops/sparse/indexed_slices.h"
+#include "runnel/training/minimize.h"
 
 namespace runnel::mpi {
 namespace {
@@ -23,9 +24,12 @@ std::vector<bool> downstream_of(const Graph& graph, const std::vector<const Node
 
 Value DistributedOptimizer::minimize(const Value& loss, const MinimizeOptions& options,
                                      SourceLine line) {
-  return apply_gradients(optimizer_.compute_gradients(loss, options.variables,
-                                                      {.keep_sparse = options.keep_sparse}, line),
-                         options.global_step, line);
+  std::vector<GradientAndVariable> pairs =
+      averaged_once(optimizer_.compute_gradients(loss, options.variables,
+                                                 {.keep_sparse = options.keep_sparse}, line),
+                    line);
+  internal::clip_gradients(pairs, options);
+  return optimizer_.apply_gradients(pairs, options.global_step, line);
 }
 
 std::vector<GradientAndVariable> DistributedOptimizer::compute_gradients(
@@ -41,7 +45,13 @@ std::vector<GradientAndVariable> DistributedOptimizer::compute_gradients(
 
 Value DistributedOptimizer::apply_gradients(const std::vector<GradientAndVariable>& gradients,
                                             const Variable& global_step, SourceLine line) {
-  if (gradients.empty()) return optimizer_.apply_gradients(gradients, global_step, line);
+  return optimizer_.apply_gradients(averaged_once(gradients, line), global_step, line);
+}
+
+// Averages those that do not come from `compute_gradients`.
+std::vector<GradientAndVariable> DistributedOptimizer::averaged_once(
+    const std::vector<GradientAndVariable>& gradients, SourceLine line) const {
+  if (gradients.empty()) return gradients;
   Graph& graph = gradients[0].variable.graph();
   Access::state(graph).set_line(line);
   const std::vector<bool> is_averaged = downstream_of(graph, computed_);
@@ -58,7 +68,7 @@ Value DistributedOptimizer::apply_gradients(const std::vector<GradientAndVariabl
   for (size_t i = 0; i < all.size(); ++i) {
     if (!all[i].gradient) all[i] = gradients[i];
   }
-  return optimizer_.apply_gradients(all, global_step, line);
+  return all;
 }
 
 std::vector<GradientAndVariable> DistributedOptimizer::averaged(

@@ -11,6 +11,7 @@
 #include "runnel/ops/state/updates.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/training/clipping.h"
+#include "runnel/training/minimize.h"
 
 namespace runnel {
 namespace {
@@ -32,7 +33,10 @@ Value with_rows_summed(const Value& gradient) {
   return gradient.is_slices() ? deduplicate(gradient) : gradient;
 }
 
-void clip(std::vector<GradientAndVariable>& pairs, const MinimizeOptions& options) {
+}  // namespace
+
+void internal::clip_gradients(std::vector<GradientAndVariable>& pairs,
+                              const MinimizeOptions& options) {
   bool clips = false;
   for (const auto& limit : {options.clip_value, options.clip_norm, options.global_clip_norm}) {
     if (limit && !(*limit > 0)) {
@@ -59,12 +63,10 @@ void clip(std::vector<GradientAndVariable>& pairs, const MinimizeOptions& option
   for (size_t i = 0; i < pairs.size(); ++i) pairs[i].gradient = gradients[i];
 }
 
-}  // namespace
-
 Value Optimizer::minimize(const Value& loss, const MinimizeOptions& options, SourceLine line) {
   std::vector<GradientAndVariable> pairs =
       compute_gradients(loss, options.variables, {.keep_sparse = options.keep_sparse}, line);
-  clip(pairs, options);
+  internal::clip_gradients(pairs, options);
   return apply_gradients(pairs, options.global_step, line);
 }
 

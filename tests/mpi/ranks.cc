@@ -147,6 +147,24 @@ TEST(Training, ClippingSeesTheGradientsOfTheJoinedBatch) {
   expect_same_as_one_process(make<MomentumOptimizer>, {9, 7, 8}, /*clips=*/true);
 }
 
+TEST(Training, MinimizeClipsTheAveragedGradient) {
+  for (const MinimizeOptions& options :
+       {MinimizeOptions{.clip_value = 2}, MinimizeOptions{.clip_norm = 2},
+        MinimizeOptions{.global_clip_norm = 2}}) {
+    Graph graph;
+    const Variable w = graph.variable("w", 0.0);
+    const Value loss = w * (rank() == 0 ? 8 * size() : 0);  // The mean gradient is 8.
+    GradientDescentOptimizer descent(1);
+    const Value step = DistributedOptimizer(*world, descent, 1).minimize(loss, options);
+    const Value start = broadcast_variables(*world, graph);
+    Session session(graph);
+    run(session, global_variables_initializer(graph));
+    run(session, start);
+    run(session, step);
+    EXPECT_TRUE(is_near(run(session, w)[0].tensor(), Tensor(-2.F)));
+  }
+}
+
 TEST(Training, RanksWithUnequalDataFinish) {
   for (const std::vector<int>& counts :
        {std::vector{11, 4, 1}, {2, 10, 5}, {0, 0, 7}, {0, 5, 0}, {5, 0, 0}, {0, 0, 0}}) {
