@@ -201,11 +201,14 @@ Tensor Array::concat(const Device& device, const Shape& expected, Tensor& length
     }
     return shape_of_zeros(i, Shape{index_at(unwritten_lengths, i)} + usual->slice(1));
   };
+  Shape shape;
   for (int64_t i = 0; i < size(); ++i) {
-    const Shape shape = shape_at(i) != nullptr ? *shape_at(i) : unwritten_shape(i);
-    shape.require_rank_at_least(1, "each element to concatenate");
-    require_shape(i, shape, Shape{unknown} + row);
-    row = shape.slice(1);
+    if (i == 0 || !rows_.has_value()) {  // The rows of one tensor are all alike.
+      shape = shape_at(i) != nullptr ? *shape_at(i) : unwritten_shape(i);
+      shape.require_rank_at_least(1, "each element to concatenate");
+      require_shape(i, shape, Shape{unknown} + row);
+      row = shape.slice(1);
+    }
     lengths.mutable_data<int64_t>()[i] = shape[0];
     starts.mutable_data<int64_t>()[i] = rows;
     if (__builtin_add_overflow(rows, shape[0], &rows))

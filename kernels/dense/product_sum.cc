@@ -17,8 +17,9 @@ constexpr int64_t kMostWaiting = 64;
 }  // namespace
 
 void ProductSum::check(const Shape& a, const Shape& b) const {
-  const bool fits = b.rank() >= 2 && b.dim(-1) == width() &&
-                    (is_vector() || (b.rank() == 2 && a == Shape{b[0], height()}));
+  const bool fits =
+      b.rank() >= 2 && b[b.rank() - 1] == width() &&
+      (is_vector() || (b.rank() == 2 && a.rank() == 2 && a[0] == b[0] && a[1] == height()));
   if (fits) return;
   fail("Cannot add a term of shape ", is_vector() ? b : matmul_shape(a, b, {.a = true}),
        " to a sum of shape ", shape_, ".");
