@@ -320,6 +320,7 @@ void LoopLowering::call(const Step& step) {
 }
 
 View LoopLowering::view_of_result(int slot, const Type& type) {
+  if (unexpanded_.contains(slot)) throw NoSchedule();
   const View view = code_.placed(type.dtype, type.shape);
   code_.act([slot, view, kept = code_.kept_tensor()](Machine& machine, const Instruction& /*at*/) {
     const Tensor& tensor = machine.kept(kept) = machine.slots()[slot];

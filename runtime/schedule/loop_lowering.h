@@ -48,6 +48,7 @@ class LoopLowering : public Lowering {
   bool lower_array_change(const Step& step);
   bool lower_look_ahead(const Step& step);
   bool lower_sum_of_products(const Step& step);
+  bool lower_new_axis(const Step& step);
   View look_up(const Step& step, const Node& node, Lookup lookup, const Type& result);
   void pass_on(const Step& step);
   LoopCode::Series series_of(int slot);
@@ -57,6 +58,7 @@ class LoopLowering : public Lowering {
   LoopChoices& choices_;
   LoopCode result_;
   absl::node_hash_map<int, Updated> updated_;  // By variable.
+  absl::node_hash_map<int, int> unexpanded_;   // By slot. See `lower_new_axis`.
   const Step* open_cond_ = nullptr;            // The outermost whose branches are being lowered.
   int exit_jump_ = -1;
   bool must_start_again_ = false;

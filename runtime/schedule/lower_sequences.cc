@@ -84,6 +84,7 @@ void LoopLowering::pass_on(const Step& step) {
 bool LoopLowering::lower_sequence_op(const Step& step) {
   const Node& node = *step.node;
   if (node.op == &kLookAheadProduct) return lower_look_ahead(step);
+  if (role_of(node) == Role::expand_dims) return lower_new_axis(step);
   const std::optional<int> source = step.inputs.empty() ? std::nullopt : fixed_source(step, 0);
   if (!source) return false;
   const auto found = known_.find(step.inputs[0].slot);
@@ -378,6 +379,18 @@ bool LoopLowering::lower_sum_of_products(const Step& step) {
   return true;
 }
 
+// The gradient of a gather puts an axis before the batch's. Machines that share the batch can use
+// that value only to log it, as its bytes are those of the op's input.
+bool LoopLowering::lower_new_axis(const Step& step) {
+  const Known& rows = input(step, 0);
+  if (!rows.view || !rows.view->is_partial || step.node->input(1).as_index() != 0) return false;
+  const Type result(rows.type.dtype, Shape{1} + rows.type.shape);
+  if (!is_plain(result)) return false;
+  define(step.first_output, result);
+  unexpanded_[step.first_output] = step.inputs[0].slot;
+  return true;
+}
+
 int LoopLowering::add_log(const Type& type, bool is_of_variable) {
   const auto new_row = [&] { return code_.placed(type.dtype, type.shape).storage; };
   result_.logs.push_back({type.dtype, type.shape,
@@ -391,6 +404,10 @@ LoopCode::Series LoopLowering::series_of(int slot) {
   if (value.type.value.has_value())
     return {.constant = value.type.value, .shape = value.type.shape};
   if (value.is_outer) return {.slot = slot, .shape = value.type.shape};
+  if (const auto found = unexpanded_.find(slot); found != unexpanded_.end()) {
+    const LoopCode::Series rows = series_of(found->second);
+    return {.log = rows.log, .first = rows.first, .shape = value.type.shape};
+  }
   const View view = view_of(slot, value);
   for (int i = 0; code_.is_whole(view) && i < std::ssize(result_.logs); ++i) {
     const LoopCode::Log& log = result_.logs[i];

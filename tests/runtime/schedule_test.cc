@@ -336,6 +336,29 @@ TEST(Schedules, AValueAndItsBroadcastHaveLogsOfTheirOwn) {
             Shape({50, 2000}));
 }
 
+// Each part of a shared batch has its own sum for the weight, so the bits show how it was shared.
+TEST(Schedules, AGathersGradientSharesItsBatchAsASubscriptsDoes) {
+  Inputs inputs;
+  const Value x = inputs.add(random_tensor(float32, {40, 33, 48}, 1), {unknown, 33, 48});
+  const Value w = inputs.add(random_tensor(float32, {48, 48}, 2), {48, 48}) / 8;
+  const auto gradients_with = [&](const auto& read) {
+    const auto [t, last] = while_loop([](const Value& t, const Value&) { return t < 40; },
+                                      [&](const Value& t, const Value& h) {
+                                        return std::tuple{t + 1, tanh(read(t) + matmul(h, w))};
+                                      },
+                                      std::tuple{0, inputs.graph.zeros({33, 48})});
+    const std::vector<Value> grads = gradients(last, {x, w});
+    const WarningCapture capture(inputs.graph);
+    return Values{grads[0] * 1, grads[1]};
+  };
+  const Values gathered = gradients_with([&](const Value& t) { return gather(x, t); });
+  const Values sliced = gradients_with([&](const Value& t) { return subscript(x, {t}); });
+  const Results plain = run_with(inputs, gathered, Passes::none()).value();
+  const Results shared = run_with(inputs, gathered, {}, 2).value();
+  for (const int i : {0, 1}) EXPECT_TRUE(is_near(shared[i].tensor(), plain[i].tensor(), 1e-4));
+  EXPECT_TRUE(is_near(shared[1].tensor(), run_with(inputs, sliced, {}).value()[1].tensor(), 0));
+}
+
 TEST(Schedules, AShortLoopOfUnknownLengthTakesLittleMemory) {
   Inputs inputs;
   const Value first = inputs.add(random_tensor(float32, {60000}, 1));
