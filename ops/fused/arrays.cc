@@ -43,7 +43,6 @@ void densify_pieces(KernelContext& context) {
   const Tensor& indices = context.input(1);
   const Array& pieces = Array::of(context.input(2));
   const DType dtype = pieces.rules().dtype;
-  // A gradient's pieces are all written.
   const bool has_single_rows = indices.size() == pieces.size() && !pieces.is_ragged() &&
                                pieces.common_shape() == Shape{1} + row;
   if (has_single_rows && indices.size() == shape[0] && kernels::counts_through(indices, true)) {
@@ -60,7 +59,8 @@ void densify_pieces(KernelContext& context) {
   Tensor table = Array::create(device, {.dtype = dtype}, shape[0]);
   Array& rows = Array::edit(device, table);
   for (int64_t i = 0; i < pieces.size(); ++i) {
-    rows.accumulate(device, index_at(indices, i), pieces.find(i).reshaped(row));
+    const Tensor piece = pieces.find(i);
+    if (piece.has_value()) rows.accumulate(device, index_at(indices, i), piece.reshaped(row));
   }
   Tensor all = device.allocate(int64, {shape[0]});
   std::iota(all.mutable_data<int64_t>(), all.mutable_data<int64_t>() + shape[0], 0);

@@ -316,5 +316,16 @@ TEST(SkipCopies, LeavesOutWhatIsOnlyTakenApartOrWaitedFor) {
   EXPECT_EQ(densifying.find("TensorArrayConcat"), densifying.rfind("TensorArrayConcat"));
 }
 
+TEST(SkipCopies, AnUnwrittenPieceAddsZeros) {
+  Inputs in;
+  const Tensor piece = random_tensor(float32, {1, 300}, 1);
+  const TensorArray pieces =
+      TensorArray(in.graph, float32, 2, {.element_shape = piece.shape()}).write(1, in.add(piece));
+  const Value ids = in.add(Tensor({3, 99}));
+  const Tensor table = run(index_add(in.graph.zeros({100, 300}), ids, pieces.concat()), in.feeds);
+  EXPECT_TRUE(is_near(table.row(3), Tensor::zeros(float32, {300}), 0));
+  EXPECT_TRUE(is_near(table.row(99), piece.row(0), 0));
+}
+
 }  // namespace
 }  // namespace runnel::testing
