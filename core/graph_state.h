@@ -78,7 +78,6 @@ struct GraphState {
 
   std::vector<VariableRecord> variables;
   absl::flat_hash_map<std::string, size_t> variable_by_name;
-  UniqueNames variable_scope_names;
   int64_t random_seed = 0;
   int64_t random_ops = 0;
 
