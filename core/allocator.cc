@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
@@ -19,7 +18,6 @@
 namespace runnel::internal {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kMaxBytes = size_t{1} << 39;
 // A heap remembers three periods, so memory goes back six to eight seconds after its last use.
 constexpr std::chrono::seconds kPeriod(2);
@@ -39,18 +37,10 @@ constexpr size_t kRedZone = 0;
 
 void* malloc_block(size_t bytes) {
   if (bytes > static_cast<size_t>(available_bytes())) refuse(bytes);
-  const size_t total = sizeof(Buffer) + bytes;
-  const bool huge = total >= 2 * kHugePage;
-  const size_t alignment = huge ? kHugePage : alignof(Buffer);
-  void* block = nullptr;
-  if (posix_memalign(&block, alignment, total) != 0) {
-    Allocator::shrink_all();
-    if (posix_memalign(&block, alignment, total) != 0) refuse(bytes);
-  }
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(block, total, MADV_HUGEPAGE);
-#endif
-  return block;
+  if (void* block = take_from_malloc(bytes)) return block;
+  Allocator::shrink_all();
+  if (void* block = take_from_malloc(bytes)) return block;
+  refuse(bytes);
 }
 
 }  // namespace

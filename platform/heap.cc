@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <functional>
 #include <new>
 #include <utility>
@@ -35,7 +36,23 @@ size_t page_size() {
 
 size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
+// Random rows of a large table would otherwise miss the TLB on every read.
+void use_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  madvise(start, size, MADV_HUGEPAGE);
+#endif
+}
+
 }  // namespace
+
+void* take_from_malloc(size_t bytes) {
+  const size_t size = sizeof(Buffer) + bytes;
+  const bool is_huge = size >= 2 * kHugePage;
+  void* block = nullptr;
+  if (posix_memalign(&block, is_huge ? kHugePage : alignof(Buffer), size) != 0) return nullptr;
+  if (is_huge) use_huge_pages(block, size);
+  return block;
+}
 
 size_t Heap::total_mapped() { return mapped_by_all.load(std::memory_order_relaxed); }
 
@@ -136,10 +153,7 @@ bool Heap::map(size_t size) {
   size = round_up(size, page_size());
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return false;
-#ifdef MADV_HUGEPAGE
-  // Random rows of a large table would otherwise miss the TLB on every read.
-  if (size >= kHugePage) madvise(start, size, MADV_HUGEPAGE);
-#endif
+  if (size >= kHugePage) use_huge_pages(start, size);
   mapped_ += size;
   mapped_by_all += size;
   ASAN_POISON_MEMORY_REGION(start, size);

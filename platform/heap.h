@@ -11,6 +11,9 @@
 
 namespace runnel::internal {
 
+/// Room for a `Buffer` and `bytes` after it, to be given to `free`. Null if the system has no more.
+void* take_from_malloc(size_t bytes);
+
 /// The memory behind one `Allocator`, which locks it. It maps pages itself, as malloc neither
 /// bounds what it keeps nor gives it back on request.
 ///
