@@ -36,7 +36,6 @@ class ChainLowering : public Lowering {
         if (shape.num_elements() > compiled.largest.num_elements()) compiled.largest = shape;
       }
     }
-    std::vector<View> values;
     for (const int slot : results) {
       Known& value = known_.at(slot);
       ChainResult& result = compiled.results.emplace_back(ChainResult{value.type});
@@ -44,9 +43,8 @@ class ChainLowering : public Lowering {
       const View target = code_.placed(value.type.dtype, value.type.shape);
       result.storage = target.storage;
       store(view_of(slot, value), target);
-      values.push_back(target);
     }
-    find_donors(chain, compiled.results, values);
+    find_donors(chain, compiled.results);
     compiled.elements = code_.elements();
     compiled.schedule = code_.finish();
     return compiled;
@@ -54,13 +52,11 @@ class ChainLowering : public Lowering {
 
  private:
   // A tile may overwrite only an input of which each tile reads just its own rows.
-  void find_donors(const Step& chain, std::vector<ChainResult>& results,
-                   std::span<const View> targets) {
+  void find_donors(const Step& chain, std::vector<ChainResult>& results) {
     absl::flat_hash_set<int> taken;
     for (ChainResult& result : results) {
       if (result.storage < 0) continue;
-      const View target = targets[0];
-      targets = targets.subspan(1);
+      const View target = View::of(result.storage, result.type.dtype, result.type.shape);
       if (tiling_.axes() > 0 && !tiling_.covers(target.shape)) continue;
       for (const int slot : chain.releases) {
         const auto found = known_.find(slot);

@@ -19,9 +19,8 @@ class LoopLowering : public Lowering {
   /// A variable that instructions update where it is.
   struct Updated {
     int latest;  // The slot that stands for it now.
-    bool is_read = false;
     bool is_written = false;
-    int cleared = -1;  // The kept tensor that marks the elements that have been cleared.
+    int cleared = -1;  // Once it is read or cleared: the kept tensor that marks cleared elements.
   };
   /// An element or a slice that is found in each step, in a tensor or an array that stays put.
   struct Lookup;

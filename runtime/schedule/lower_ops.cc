@@ -82,10 +82,6 @@ std::optional<std::vector<View>> Lowering::lower_views(const Operands& in) {
   for (int i = 0; i < node.input_count(); ++i) {
     if (i != source && !node.input(i).value.has_value()) return std::nullopt;
   }
-  const auto reshape = [&](const View& x) -> std::vector<View> {
-    if (const std::optional<View> view = x.reshaped(in.shape())) return {*view};
-    return {*code_.contiguous(x).reshaped(in.shape())};
-  };
   switch (role) {
     case Role::identity:
       return std::vector{view_of(in.step, 0)};
@@ -93,10 +89,9 @@ std::optional<std::vector<View>> Lowering::lower_views(const Operands& in) {
     case Role::expand_dims:
     case Role::squeeze: {
       const View x = view_of(in.step, 0);
-      if (x.is_partial) return reshape(in.input(0));
-      if (const std::optional<View> view = x.reshaped(node.outputs[0].shape))
-        return std::vector{*view};
-      return reshape(in.input(0));
+      std::optional<View> view = x.is_partial ? std::nullopt : x.reshaped(node.outputs[0].shape);
+      if (!view) view = in.input(0).reshaped(in.shape());
+      return std::vector{view ? *view : *code_.contiguous(in.input(0)).reshaped(in.shape())};
     }
     case Role::tile:
       for (int axis = 0; axis < node.input(0).shape.rank(); ++axis) {

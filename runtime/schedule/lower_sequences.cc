@@ -171,8 +171,7 @@ bool LoopLowering::lower_array_read(const Step& step, int source) {
   if (const int variable = input(step, 0).updated_variable; variable >= 0) {
     Updated& updated = updated_[variable];
     if (updated.is_written) return false;
-    if (!std::exchange(updated.is_read, true) && updated.cleared < 0)
-      updated.cleared = code_.kept_tensor();
+    if (updated.cleared < 0) updated.cleared = code_.kept_tensor();
     lookup.cleared = updated.cleared;
   }
   define(step.first_output, result, look_up(step, *node, std::move(lookup), result));
@@ -262,7 +261,7 @@ bool LoopLowering::lower_array_change(const Step& step) {
   if (declared(variable).array_depth != 1 || index.type.shape.rank() != 0 || updated.is_written)
     return false;
   // A write can wait for the end of the loop if it is the only use of its element.
-  if (!clears && (updated.is_read || updated.cleared >= 0 || !is_plain(input(step, 2).type) ||
+  if (!clears && (updated.cleared >= 0 || !is_plain(input(step, 2).type) ||
                   !never_repeats(*loop_.node, step.node->inputs[1]))) {
     return false;
   }
