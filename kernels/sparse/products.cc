@@ -136,9 +136,9 @@ Tensor starts_if_sorted(const Device& device, const Id* ids, int64_t step, int64
   return result;
 }
 
-// Names the first id that is out of range or out of order. There must be one.
-[[noreturn]] void refuse_segment_ids(const Tensor& ids, int64_t limit) {
-  for (int64_t i = 0, last = 0;; ++i) {
+// Throws at the first id that is out of range or out of order.
+void check_segment_ids(const Tensor& ids, int64_t limit) {
+  for (int64_t i = 0, last = 0; i < ids.size(); ++i) {
     const int64_t id = index_at(ids, i);
     if (id < 0 || id >= limit) fail("segment_ids[", i, "] = ", id, " is not in [0, ", limit, ").");
     if (id < last) fail("Segment ids must be sorted, but ", id, " follows ", last, ".");
@@ -199,14 +199,17 @@ Tensor pool_rows(const Device& device, const Tensor& data, const Tensor& indices
   const int64_t count = indices.size();
   const int64_t limit = segments == unknown ? std::numeric_limits<int64_t>::max() : segments;
   const int64_t last_id = count == 0 ? -1 : index_at(segment_ids, count - 1);
-  if (count > 0 && (last_id < 0 || last_id >= limit)) refuse_segment_ids(segment_ids, limit);
+  if (last_id < 0 || last_id >= limit) check_segment_ids(segment_ids, limit);
   if (segments == unknown) segments = last_id + 1;
   Tensor pooled = device.allocate(data.dtype(), Shape{segments} + data.shape().slice(1));
+  if (pooled.size() == 0) {
+    check_segment_ids(segment_ids, limit);
+    return pooled;
+  }
   const Tensor starts = dispatch_index(segment_ids.dtype(), [&]<class Id>() {
     return starts_if_sorted(device, segment_ids.data<Id>(), 1, count, segments);
   });
-  if (!starts.has_value()) refuse_segment_ids(segment_ids, limit);
-  if (pooled.size() == 0) return pooled;
+  if (!starts.has_value()) check_segment_ids(segment_ids, limit);  // It says what is wrong.
   const Tensor rows = widened(device, indices);
   write_sums(device, data, {rows.data<int64_t>(), 1, nullptr, starts.data<int64_t>()}, pooling,
              pooled);

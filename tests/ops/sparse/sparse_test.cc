@@ -183,13 +183,17 @@ TEST_F(Sparse, FormsThatOnlyImportedGraphsHave) {
   EXPECT_EQ(dense(spread({in.add(7), in.add(0)})), Tensor({0, 7, 0, 7}));
   EXPECT_TRUE(gradients_match(spread, {0.5, 2.0}));
 
-  const auto means = [&](const Value& data, int segments) {
+  const auto means = [&](const Value& data, const auto& segments) {
     return add_op(op(internal::sparse_math_ops(), "SparseSegmentMeanWithNumSegments"),
                   {data, {0, 1, 1}, {0, 0, 2}, segments});
   };
   const Value data = in.add({1.0, 3.0});
   EXPECT_EQ(dense(means(data, 4)), Tensor({2.0, 0.0, 3.0, 0.0}));
   EXPECT_TRUE(fails(means(data, 2), {"segment_ids[2] = 2", "[0, 2)"}));
+  const Value no_columns = in.add(Tensor::zeros(float64, {2, 0}));
+  constexpr int64_t kMany = int64_t{1} << 40;
+  EXPECT_EQ(dense(means(no_columns, in.add(kMany))).shape(), (Shape{kMany, 0}));
+  EXPECT_TRUE(fails(means(no_columns, 2), {"segment_ids[2] = 2", "[0, 2)"}));
   EXPECT_TRUE(gradients_match([&](const Arguments& x) { return means(x[0], 4); },
                               {random_tensor(float64, {2, 2, 2}, 1)}));
 }
