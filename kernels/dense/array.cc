@@ -2,8 +2,8 @@
 
 #include <optional>
 #include <utility>
-#include "runnel/core/access.h"
 
+#include "runnel/core/access.h"
 #include "runnel/core/elements.h"
 #include "runnel/core/held.h"
 #include "runnel/kernels/dense/elementwise.h"

@@ -25,7 +25,7 @@ constexpr int64_t kMostPixels = 384;
 constexpr int64_t kManyTasks = 8;
 
 Device device_for_task(const Device& device, int64_t tasks) {
-  return tasks >= kManyTasks ? internal::Access::without_threads(device) : device;
+  return tasks >= kManyTasks ? Access::without_threads(device) : device;
 }
 
 // The sizes of one group's product.

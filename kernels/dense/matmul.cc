@@ -103,7 +103,7 @@ void multiply(const Device& device, const Tensor& a, const Tensor& b, Transposes
   }
   const int64_t cost = (product.rows / 8 + 1) * b_size;
   // With enough matrices for the threads, each is one thread's.
-  const Device inner = batch >= 8 ? internal::Access::without_threads(device) : device;
+  const Device inner = batch >= 8 ? Access::without_threads(device) : device;
   const auto index_in = [&](const Tensor& operand, int64_t size, int64_t i) {
     return operand.size() == batch * size ? i : broadcast_index(operand.shape(), out.shape(), i);
   };

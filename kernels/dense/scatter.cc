@@ -163,8 +163,7 @@ class LongSums {
   }
 
   Tensor totals_;
-  Tensor
-      keys_;  // For each index, its number among the distinct ones. If absent, it is its own key.
+  Tensor keys_;   // Each index's number among the distinct ones. If absent, indices are the keys.
   Tensor slots_;  // For each key, its row of `totals_`, or -1.
   Tensor rows_;   // For each row of `totals_`, its row of the table.
 };

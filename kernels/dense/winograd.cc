@@ -114,15 +114,14 @@ bool convolve_by_winograd(const Device& device, const Slides& slides, const Tens
       kernels.to_terms(pixels.data(), inputs, terms + i * inputs, step);
     }
     for (int term = 0; term < kTerms; ++term) {
-      gemm<float>(internal::Access::without_threads(device),
-                  {.rows = count,
-                   .depth = inputs,
-                   .columns = outputs,
-                   .a = {terms + term * step, inputs},
-                   .b = {},
-                   .packed_b = weights[term].data<float>(),
-                   .out = products + term * step,
-                   .out_stride = outputs});
+      gemm<float>(Access::without_threads(device), {.rows = count,
+                                                    .depth = inputs,
+                                                    .columns = outputs,
+                                                    .a = {terms + term * step, inputs},
+                                                    .b = {},
+                                                    .packed_b = weights[term].data<float>(),
+                                                    .out = products + term * step,
+                                                    .out_stride = outputs});
     }
     for (int64_t i = 0; i < count; ++i) {
       const auto pixels = squares.pixels<2>(first + i, out, result.shape(), 0, 0, unused);
