@@ -54,6 +54,11 @@ Value gelu(const Operand& x, bool approximate) {
   return 0.5 * in * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (in + 0.044715 * in * square(in))));
 }
 
+Value l2_normalize(const Operand& x) {
+  const Value in = dense_input("l2_normalize", x);
+  return l2_normalize(in, range(rank(in)));
+}
+
 Value l2_normalize(const Operand& x, const Operand& axes, double epsilon) {
   const Value in = dense_input("l2_normalize", x);
   return in * rsqrt(maximum(reduce_sum(square(in), axes, {.keepdims = true}), epsilon));

@@ -16,8 +16,9 @@ Value layer_norm(const std::string& name, const Operand& x, double epsilon = 1e-
 
 /// x times the standard normal distribution function, or with `approximate` its tanh form.
 Value gelu(const Operand& x, bool approximate = false);
-/// x / sqrt(max(sum(x * x), epsilon)) over `axes`.
-Value l2_normalize(const Operand& x, const Operand& axes = -1, double epsilon = 1e-12);
+/// x / sqrt(max(sum(x * x), epsilon)) over `axes`, or without them over all axes.
+Value l2_normalize(const Operand& x);
+Value l2_normalize(const Operand& x, const Operand& axes, double epsilon = 1e-12);
 
 struct AttentionOptions {
   /// Bools that broadcast to (batch, heads, queries, keys): true where a query may see a key.

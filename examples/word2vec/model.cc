@@ -39,7 +39,7 @@ Model build_model(rn::Graph& graph, const Corpus& corpus, const Options& options
   model.train = rn::AdagradOptimizer(options.learning_rate).minimize(objective);
 
   model.query = graph.placeholder("query", rn::int32, {});
-  const rn::Value directions = rn::l2_normalize(vectors);
+  const rn::Value directions = rn::l2_normalize(vectors, 1);
   const rn::Value cosines = rn::reduce_sum(directions * rn::gather(directions, model.query), 1);
   model.nearest = rn::top_k(cosines, std::min(kNearest, shape[0])).indices;
   return model;

@@ -138,7 +138,9 @@ TEST_F(Compositions, CategoricalFollowsTheSoftmax) {
 
 TEST_F(Compositions, Layers) {
   const Value x = graph.constant({{3.f, 4.f}});
-  EXPECT_TRUE(gives(l2_normalize(x), {{0.6, 0.8}}));
+  const Value diagonal = fed({{3.f, 0.f}, {0.f, 4.f}});
+  EXPECT_TRUE(gives(l2_normalize(diagonal), {{0.6, 0.}, {0., 0.8}}));
+  EXPECT_TRUE(gives(l2_normalize(diagonal, -1), {{1., 0.}, {0., 1.}}));
   EXPECT_TRUE(gives(layer_norm("norm", x, 0), {{-1, 1}}));
   EXPECT_TRUE(gives(gelu(fed({-1.f, 1.f})), {-0.158655, 0.841345}));
   EXPECT_TRUE(gives(gelu(fed({-1.f, 1.f}), true), {-0.158808, 0.841192}));
