@@ -10,7 +10,7 @@
 #include "runnel/ops/array/shapes.h"
 #include "runnel/ops/math/elementwise.h"
 #include "runnel/ops/math/matmul.h"
-#include "runnel/ops/math/signal.h"
+#include "runnel/ops/math/signal_ops.h"
 
 namespace runnel::internal {
 namespace {
@@ -131,8 +131,8 @@ Items lower_substr(const SourceNode& node) {
 
 Items lower_spectrogram(const SourceNode& node) {
   const Value channels = transpose(cast(ensure_shape(node.input(0), Shape::of_rank(2)), float64));
-  const auto [real, imaginary] =
-      stft(channels, node.attr("window_size").i(), node.attr("stride").i());
+  const auto [real, imaginary] = frame_spectra(channels, node.attr("window_size").i(),
+                                               node.attr("stride").i(), /*is_periodic=*/true);
   const Value squares = cast(square(real) + square(imaginary), float32);
   return {node.attr("magnitude_squared").b() ? squares : sqrt(squares)};
 }

@@ -115,7 +115,8 @@ Value irfft(const Spectrum& spectrum, const Operand& length) {
                 {first_entries(in[0], bins), first_entries(in[1], bins), in[2]});
 }
 
-Spectrum stft(const Operand& signal, int64_t frame_length, int64_t frame_step) {
+Spectrum internal::frame_spectra(const Operand& signal, int64_t frame_length, int64_t frame_step,
+                                 bool is_periodic) {
   const Value x = dense_input("stft", signal);
   if (std::min(frame_length, frame_step) < 1 ||
       std::max(frame_length, frame_step) > kLongestFrame) {
@@ -126,13 +127,19 @@ Spectrum stft(const Operand& signal, int64_t frame_length, int64_t frame_step) {
   const Value count = maximum(floor_div(dim(x, -1) - frame_length, frame_step) + 1, 0);
   const Value offsets = range(x.graph().constant(frame_length, int32));
   const Value frames = gather(x, expand_dims(range(count) * frame_step, 1) + offsets, -1);
-  const double turn = 2 * std::numbers::pi / static_cast<double>(frame_length);
-  const Value window = 0.5 - 0.5 * cos(cast(offsets, x.dtype()) * turn);
+  const auto period = static_cast<double>(is_periodic ? frame_length : frame_length - 1);
+  const Value window =
+      period == 0 ? x.graph().ones({1}, x.dtype())
+                  : 0.5 - 0.5 * cos(cast(offsets, x.dtype()) * (2 * std::numbers::pi / period));
   const auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(frame_length));
   const Value padding = concat({x.graph().zeros({rank(x), 2}, int32),
                                 x.graph().constant({{0, length - frame_length}}, int32)},
                                0);
   return rfft(pad(frames * window, padding), length);
+}
+
+Spectrum stft(const Operand& signal, int64_t frame_length, int64_t frame_step) {
+  return internal::frame_spectra(signal, frame_length, frame_step, frame_length % 2 == 0);
 }
 
 }  // namespace runnel

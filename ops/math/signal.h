@@ -17,7 +17,8 @@ Spectrum rfft(const Operand& signal, const Operand& length);
 Value irfft(const Spectrum& spectrum, const Operand& length);
 
 /// The spectra of whole frames that start every `frame_step` samples, on a new axis before the
-/// last. Each has a periodic Hann window, and is padded with zeros to a power of 2.
+/// last. Each has a Hann window, and is padded with zeros to a power of 2. As in TensorFlow, the
+/// window is periodic for an even length, symmetric for an odd one, and 1 for a single sample.
 Spectrum stft(const Operand& signal, int64_t frame_length, int64_t frame_step);
 
 }  // namespace runnel

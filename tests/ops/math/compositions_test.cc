@@ -3,6 +3,7 @@
 #include <complex>
 #include <numbers>
 
+#include "runnel/ops/math/signal_ops.h"
 #include "tests/ops/dense_fixture.h"
 
 namespace runnel::testing {
@@ -48,6 +49,20 @@ TEST_F(Compositions, SpectraAreThePlainSums) {
   }
 }
 
+TEST_F(Compositions, StftHasTensorFlowsWindow) {
+  const Value ones = fed({1., 1., 1., 1., 1.});
+  const auto window = [](const Spectrum& spectrum, int length) {
+    return reshape(irfft(spectrum, length), {-1});
+  };
+  EXPECT_TRUE(gives(window(stft(ones, 1, 5), 1), Tensor(std::vector{1.}), 1e-12));
+  EXPECT_TRUE(gives(window(stft(ones, 3, 5), 4), {0., 1., 0., 0.}, 1e-12));
+  EXPECT_TRUE(gives(window(stft(ones, 4, 5), 4), {0., 0.5, 1., 0.5}, 1e-12));
+  EXPECT_TRUE(gives(window(stft(ones, 5, 5), 8), {0., 0.5, 1., 0.5, 0., 0., 0., 0.}, 1e-12));
+  // AudioSpectrogram's is periodic at an odd length too.
+  const Spectrum periodic = internal::frame_spectra(ones, 3, 5, /*is_periodic=*/true);
+  EXPECT_TRUE(gives(window(periodic, 4), {0., 0.75, 0.75, 0.}, 1e-12));
+}
+
 TEST_F(Compositions, SpectraHaveGradients) {
   const auto power = [](const Spectrum& spectrum) { return spectrum.real * spectrum.imaginary; };
   for (const int length : {5, 6}) {
@@ -59,7 +74,7 @@ TEST_F(Compositions, SpectraHaveGradients) {
         },
         {doubles({2, 4}), doubles({2, 4}, 2)}));
   }
-  EXPECT_TRUE(gradients_match([&](Xs x) { return power(stft(x[0], 3, 2)); }, {doubles({2, 8})}));
+  EXPECT_TRUE(gradients_match([&](Xs x) { return power(stft(x[0], 5, 2)); }, {doubles({2, 8})}));
   EXPECT_EQ(value_of(stft(fed(doubles({2, 8})), 3, 2).real).shape(), Shape({2, 3, 3}));
 }
 
