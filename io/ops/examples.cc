@@ -12,6 +12,7 @@
 #include "runnel/io/ops/texts.h"
 #include "runnel/io/tensor_proto.h"
 #include "runnel/ops/support/add_op.h"
+#include "runnel/ops/support/traits.h"
 #include "runnel/platform/printable.h"
 
 namespace runnel {
@@ -198,8 +199,11 @@ Kernel bind_parse(const Node& node, Resources& /*resources*/) {
   };
 }
 
-const OpDef kParse = {
-    .name = "ParseExampleV2", .infer = infer_parse, .bind = bind_parse, .gradient = no_gradient};
+const OpDef kParse = {.name = "ParseExampleV2",
+                      .infer = infer_parse,
+                      .bind = bind_parse,
+                      .gradient = no_gradient,
+                      .traits = &kTightTraits};
 const OpDef kParseSequence = {.name = "ParseSequenceExampleV2",
                               .infer = infer_parse,
                               .bind = bind_parse,

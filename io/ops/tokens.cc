@@ -15,6 +15,7 @@
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/arguments.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel {
 namespace {
@@ -221,9 +222,12 @@ class Ngrams {
   bool keeps_short_rows_;
 };
 
-const OpDef kSplitAtBytes = {
-    .name = "StringSplit", .infer = infer_split, .bind = bind_split_at_bytes};
-const OpDef kSplit = {.name = "StringSplitV2", .infer = infer_split, .bind = bind_split};
+const OpDef kSplitAtBytes = {.name = "StringSplit",
+                             .infer = infer_split,
+                             .bind = bind_split_at_bytes,
+                             .traits = &kTightTraits};
+const OpDef kSplit = {
+    .name = "StringSplitV2", .infer = infer_split, .bind = bind_split, .traits = &kTightTraits};
 const OpDef kJoin = {.name = "StringJoin",
                      .infer =
                          [](const Node& node) {

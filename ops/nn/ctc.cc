@@ -19,6 +19,7 @@
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/registry.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel {
 namespace {
@@ -142,6 +143,7 @@ const OpDef kCtcGreedyDecoder = {
       };
     },
     .gradient = no_gradient,
+    .traits = &internal::kTightTraits,
 };
 
 kernels::BeamSettings beam_settings(const Node& node) {
@@ -167,6 +169,7 @@ const OpDef kCtcBeamSearchDecoder = {
       };
     },
     .gradient = no_gradient,
+    .traits = &internal::kTightTraits,
 };
 
 // What the builders share.

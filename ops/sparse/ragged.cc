@@ -15,6 +15,7 @@
 #include "runnel/ops/sparse/sparse_parts.h"
 #include "runnel/ops/support/add_op.h"
 #include "runnel/ops/support/registry.h"
+#include "runnel/ops/support/traits.h"
 
 namespace runnel {
 namespace {
@@ -152,6 +153,7 @@ const OpDef kRaggedTensorToSparse = {
           const int values = b.node().input_count() - 1;
           b.add(values, reshape(b.grad(1), shape_of(b.input(values))));
         },
+    .traits = &kTightTraits,
 };
 
 // Splits in the type of those that the op was given.

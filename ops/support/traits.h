@@ -103,6 +103,8 @@ struct OpTraits {
   RowRule rows = nullptr;
   /// Whether the second input holds positions, which the gradient reads only when it runs.
   bool takes_positions = false;
+  /// Whether its sparse results are just wide enough for their entries.
+  bool is_tight = false;
   /// For a slice whose input's shape and bounds are known: where its elements lie in that input.
   kernels::Layout (*part)(const Node&) = nullptr;
   const RowReading* reading = nullptr;
@@ -114,6 +116,7 @@ template <Role kRole, RowRule kRows = nullptr>
 inline constexpr OpTraits kTraits = {kRole, kRows};
 template <Role kRole>
 inline constexpr OpTraits kTraitsWithPositions = {.role = kRole, .takes_positions = true};
+inline constexpr OpTraits kTightTraits = {.is_tight = true};
 
 inline const OpTraits& traits_of(const Node& node) {
   return node.op->traits != nullptr ? *node.op->traits : kTraits<Role::other>;

@@ -14,11 +14,6 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-// The ops whose sparse results are just wide enough for their entries.
-constexpr std::string_view kTightOps[] = {"CTCBeamSearchDecoder", "CTCGreedyDecoder",
-                                          "ParseExampleV2",       "RaggedTensorToSparse",
-                                          "StringSplit",          "StringSplitV2"};
-
 // `unknown` if it has no first axis.
 int64_t rows_of(const Data& data) {
   if (data.is<RaggedTensor>()) return data.ragged().row_splits()[0].size() - 1;
@@ -143,7 +138,7 @@ Data take_rows(const Data& data, int64_t first, int64_t last) {
 bool is_tight(const Value& sparse) {
   const Node* maker = sparse.dense_shape().parts()[0].node;
   while (internal::role_of(*maker) == internal::Role::identity) maker = maker->inputs[0].node;
-  return std::ranges::count(kTightOps, maker->op->name) > 0;
+  return internal::traits_of(*maker).is_tight;
 }
 
 }  // namespace
