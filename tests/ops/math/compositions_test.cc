@@ -50,7 +50,7 @@ TEST_F(Compositions, SpectraAreThePlainSums) {
 }
 
 TEST_F(Compositions, StftHasTensorFlowsWindow) {
-  const Value ones = fed({1., 1., 1., 1., 1.});
+  const Value ones = fed(Tensor(std::vector<double>(5, 1.)));
   const auto window = [](const Spectrum& spectrum, int length) {
     return reshape(irfft(spectrum, length), {-1});
   };
