@@ -200,7 +200,7 @@ void compute_size(KernelContext& context) {
   Access::set_number(context.output(), static_cast<int32_t>(Array::of(context.input(0)).size()));
 }
 
-// The result is as `element_shape` is in array_ops.h.
+// The result is as `element_shape` is in tensor_array_ops.h.
 Types infer_element_shape(const Node& node) {
   const Shape& known = array_type(node).shape;
   Type type(int64, known.has_rank() ? Shape{known.rank()} : Shape::any());
