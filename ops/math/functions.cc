@@ -102,8 +102,8 @@ constexpr ElementwiseOp kTanh = vectorised<&FloatRows::tanh>(
     "Tanh", [](double x) { return std::tanh(x); }, by_term<of_tanh>);
 constexpr ElementwiseOp kSigmoid = vectorised<&FloatRows::sigmoid>(
     "Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, by_term<of_sigmoid>);
-constexpr ElementwiseOp kRelu = with_role<Role::relu>(unary<Takes::numbers>(
-    "Relu", [](auto x) { return x <= 0 ? 0 : x; }, by_term<of_relu>));
+constexpr ElementwiseOp kRelu = unary<Takes::numbers>(
+    "Relu", [](auto x) { return x <= 0 ? 0 : x; }, by_term<of_relu>);
 constexpr ElementwiseOp kRelu6 = unary<Takes::numbers>(
     "Relu6", [](auto x) { return x <= 0 ? 0 : std::min<decltype(x)>(x, 6); }, by_term<of_relu6>);
 constexpr ElementwiseOp kElu = vectorised<&FloatRows::elu>(

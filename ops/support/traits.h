@@ -30,7 +30,6 @@ enum class Role : uint8_t {
   greater,
   logical_and,
   cast,
-  relu,
 
   add_n,
   sum,
