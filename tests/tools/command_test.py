@@ -315,6 +315,14 @@ class Contract(unittest.TestCase):
         shutil.copy(CASES / "models-sparse_input/model/saved_model.pb", self.folder)
         self.assertRegex(runnel("show", ".", cwd=self.folder).stdout, r"table +float32")
 
+    def test_show_leaves_out_only_what_is_inside_a_gradients_scope(self) -> None:
+        graph = node("x", "Placeholder", dtype="type: DT_FLOAT")
+        graph += "".join(node(name, "Neg", "x") for name in ("y", "head/gradients", "gradients/z"))
+        (self.folder / "graph.pbtxt").write_text(graph)
+        text = runnel("show", "graph.pbtxt", cwd=self.folder).stdout
+        rows = text.split("Outputs (nodes that nothing uses)\n")[1].split("\n\n")[0].splitlines()
+        self.assertEqual([row.split()[0] for row in rows], ["y:0", "head/gradients:0"])
+
     def test_other_formats_are_named(self) -> None:
         for name, content, pattern in [
             ("m.keras", b"PK\3\4" + bytes(26) + b"metadata.json config.json", r"model\.export"),
