@@ -52,6 +52,7 @@ class Decode(unittest.TestCase):
         self.assertEqual(self.first_text("--boost", "a cat"), "a cat")
         lexicon = self.write("words", "a\nbed c o t |\n")
         self.assertEqual(self.first_text("--lexicon", lexicon), "a bed")
+        self.assertEqual(self.first_text("--lexicon", lexicon, "--boost", "bed"), "a bed")
 
     def test_aligns(self) -> None:
         labels = decode(RUNNEL, *self.files, "--align", "a cat")[0][0]["labels"]
