@@ -22,7 +22,9 @@ void split_words(std::string_view line, absl::FunctionRef<void(std::string_view)
     const size_t end = next;
     UChar32 character = 0;
     U8_NEXT(bytes, next, line.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
-    if ((U_GET_GC_MASK(character) & (U_GC_L_MASK | U_GC_M_MASK)) != 0) continue;
+    const uint32_t kind = U_GET_GC_MASK(character);
+    // A mark, such as an accent, only continues a word.
+    if ((kind & U_GC_L_MASK) != 0 || (start < end && (kind & U_GC_M_MASK) != 0)) continue;
     if (start < end) on_word(line.substr(start, end - start));
     start = next;
   }

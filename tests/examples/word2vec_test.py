@@ -49,6 +49,11 @@ class Word2vecTest(unittest.TestCase):
         self.assertEqual(self.run_on(packed, "--epochs", "0", name="a.gz"), plain)
         self.assertIn("a.gz", self.run_on(packed[:-99], name="a.gz", status=1))
 
+    def test_an_emoji_is_no_word(self) -> None:
+        hearts = " \u2764\ufe0f" * 5
+        said = self.run_on((text() + hearts).encode(), "--epochs", "0")
+        self.assertIn("2400 words, of which 30 differ", said)
+
     def test_the_audit_catches_the_penalty(self) -> None:
         said = self.run_on(text().encode(), "--l2", "1e-4", "--epochs", "0")
         self.assertRegex(said, r"(?s)not clean.*Square.*model\.cc.*changes the model")
