@@ -32,7 +32,7 @@ Category& add_category(Categories& categories, const rn::CsvReader& reader, int 
 }
 
 void Column::add(const rn::CsvReader& reader, int index, bool is_training) {
-  if (is_categories_ || kind_ == Kind::categories) {
+  if (kind_ == Kind::categories) {
     add_category(categories_, reader, index, "Leave it out with --ignore.");
     return;
   }
@@ -89,9 +89,7 @@ bool Column::has_many_words() const {
 
 void Column::settle() {
   if (kind_) return;
-  if (is_categories_) {
-    kind_ = Kind::categories;
-  } else if (numbers_ + words_ == 0) {
+  if (numbers_ + words_ == 0) {
     kind_ = Kind::empty;
   } else if (!has_many_words() || !unit_.empty()) {
     if (!first_error_.ok()) refuse(first_error_);

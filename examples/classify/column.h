@@ -15,7 +15,9 @@ class Column {
 
   /// `is_categories` settles its kind beforehand.
   Column(std::string name, bool is_categories, bool has_exact_labels)
-      : name_(std::move(name)), is_categories_(is_categories), categories_(has_exact_labels) {}
+      : name_(std::move(name)), categories_(has_exact_labels) {
+    if (is_categories) kind_ = Kind::categories;
+  }
 
   /// Takes a field of the reader's row. Throws if that cannot be of the column's kind.
   void add(const runnel::CsvReader& reader, int index, bool is_training);
@@ -40,7 +42,6 @@ class Column {
   [[noreturn]] void refuse(const absl::Status& error) const;
 
   std::string name_;
-  bool is_categories_;
   std::optional<Kind> kind_;
   Categories categories_;
   bool has_many_values_ = false;

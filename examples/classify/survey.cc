@@ -155,8 +155,7 @@ void choose_features(std::map<int, Column> candidates, const Options& options, S
   if (!unused.empty()) {
     note(
         "Not learning from columns that hold neither just numbers nor a few kinds, unless "
-        "--categories "
-        "names them: ",
+        "--categories names them: ",
         listed(unused), ".");
   }
   if (!kinds.empty()) note("Taking as categories: ", listed(kinds), ".");

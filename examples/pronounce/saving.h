@@ -1,5 +1,4 @@
-// Saving the model as a SavedModel, and coming back to it. If Runnel was built without runnel::io,
-// these throw.
+// Saving the model as a SavedModel, and coming back to it.
 #pragma once
 
 #include <functional>
