@@ -94,7 +94,7 @@ def bilstm(inputs: Inputs) -> Job:
 
 
 def ctc_training(inputs: Inputs) -> Job:
-    v = {name: fed(inputs, name) for name in inputs}
+    v = all_fed(inputs)
     (steps, batch), length = inputs["ids"].shape, inputs["labels"].shape[1]
     y = both_ways(tf.gather(v["table"], v["ids"]), v, 0)
     logits = tf.reshape(tf.reshape(y, [steps * batch, -1]) @ v["out"], [steps, batch, -1])
@@ -299,6 +299,7 @@ def softmax_loss(inputs: Inputs) -> Job:
 JOBS: dict[str, Callable[[Inputs], Job]] = {
     "gather_loop": partial(recurrence, gather=True),
     "array_loop": partial(recurrence, gather=False),
+    "lstm": one_way,
     **{
         f.__name__: f
         for f in (
@@ -311,12 +312,6 @@ JOBS: dict[str, Callable[[Inputs], Job]] = {
             lookup,
             matmul,
             scalar_loop,
-        )
-    },
-    "lstm": one_way,
-    **{
-        f.__name__: f
-        for f in (
             gru_training,
             normed_lstm_training,
             attention_training,
