@@ -172,8 +172,8 @@ ModelFile::ModelFile(const std::string& given_path) : checkpoint(checkpoint_at(g
     path = fs::is_directory(given_path, error) ? find_saved_model(given_path) : given_path;
   } else if (path = checkpoint + ".meta"; !exists(path)) {
     fail_with(StatusCode::kNotFound, checkpoint,
-              " is a checkpoint, which has weights but no graph, ", "and there is no ", path,
-              ". Give Runnel a SavedModel or a graph, and this with ", "--checkpoint.");
+              " is a checkpoint, which has weights but no graph, and there is no ", path,
+              ". Give Runnel a SavedModel or a graph, and this with --checkpoint.");
   }
   if (fs::path(path).stem() == "saved_model") {
     folder = model_folder(path);

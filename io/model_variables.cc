@@ -39,7 +39,7 @@ const Node* find_handle(const ImportedGraph& imported, const std::string& name) 
   return is_variable(value) ? value.output().node : nullptr;
 }
 
-// The assignments that running these operations makes, outside loops and conds, or its other ops.
+// The nodes of this op that the operations run, outside loops and conds.
 std::vector<const Node*> assignments_of(const std::vector<Value>& operations,
                                         const OpDef& op = kAssign) {
   std::vector<const Node*> pending, assignments;

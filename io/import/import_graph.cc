@@ -74,6 +74,12 @@ void hide_complex_outputs(const Vertex& vertex, Emitter& emitter, std::vector<Va
   }
 }
 
+// TensorFlow's loops and conds pass out the lists and optionals that their gradients would need.
+bool is_kept_for_gradients(const proto::NodeDef& node) {
+  const proto::AttrValue* type = find_attr(node, "T");
+  return node.op() == "Identity" && type != nullptr && type->type() == proto::DT_VARIANT;
+}
+
 }  // namespace
 
 Value ImportedGraph::tensor(const std::string& name) const {
@@ -132,12 +138,6 @@ ImportedGraph import_graph(const proto::MetaGraphDef& meta_graph, const LoadOpti
     }
   }
   return imported;
-}
-
-// TensorFlow's loops and conds pass out the lists and optionals that their gradients would need.
-bool is_kept_for_gradients(const proto::NodeDef& node) {
-  const proto::AttrValue* type = find_attr(node, "T");
-  return node.op() == "Identity" && type != nullptr && type->type() == proto::DT_VARIANT;
 }
 
 void summarize(const proto::GraphDef& definition, const Graph& graph, ModelSummary& summary) {
