@@ -110,8 +110,6 @@ class DistributedOptimizer {
                         const Variable& global_step = {}, SourceLine line = SourceLine::here());
 
  private:
-  std::vector<GradientAndVariable> averaged_once(const std::vector<GradientAndVariable>& gradients,
-                                                 SourceLine line) const;
   std::vector<GradientAndVariable> averaged(std::vector<GradientAndVariable> gradients,
                                             SourceLine line) const;
 

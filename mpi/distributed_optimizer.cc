@@ -20,14 +20,22 @@ std::vector<bool> downstream_of(const Graph& graph, const std::vector<const Node
   return reached;
 }
 
+// Sums the repeated rows of slices that are about to be sent.
+std::vector<GradientAndVariable> compacted(const World& world,
+                                           std::vector<GradientAndVariable> gradients) {
+  for (GradientAndVariable& pair : gradients) {
+    if (pair.gradient.is_slices() && world.size() > 1) pair.gradient = deduplicate(pair.gradient);
+  }
+  return gradients;
+}
+
 }  // namespace
 
 Value DistributedOptimizer::minimize(const Value& loss, const MinimizeOptions& options,
                                      SourceLine line) {
-  std::vector<GradientAndVariable> pairs =
-      averaged_once(optimizer_.compute_gradients(loss, options.variables,
-                                                 {.keep_sparse = options.keep_sparse}, line),
-                    line);
+  const std::vector<GradientAndVariable> local = optimizer_.compute_gradients(
+      loss, options.variables, {.keep_sparse = options.keep_sparse}, line);
+  std::vector<GradientAndVariable> pairs = averaged(compacted(world_, local), line);
   internal::clip_gradients(pairs, options);
   return optimizer_.apply_gradients(pairs, options.global_step, line);
 }
@@ -45,13 +53,7 @@ std::vector<GradientAndVariable> DistributedOptimizer::compute_gradients(
 
 Value DistributedOptimizer::apply_gradients(const std::vector<GradientAndVariable>& gradients,
                                             const Variable& global_step, SourceLine line) {
-  return optimizer_.apply_gradients(averaged_once(gradients, line), global_step, line);
-}
-
-// Averages those that do not come from `compute_gradients`.
-std::vector<GradientAndVariable> DistributedOptimizer::averaged_once(
-    const std::vector<GradientAndVariable>& gradients, SourceLine line) const {
-  if (gradients.empty()) return gradients;
+  if (gradients.empty()) return optimizer_.apply_gradients(gradients, global_step, line);
   Graph& graph = gradients[0].variable.graph();
   Access::state(graph).set_line(line);
   const std::vector<bool> is_averaged = downstream_of(graph, computed_);
@@ -60,15 +62,13 @@ std::vector<GradientAndVariable> DistributedOptimizer::averaged_once(
   for (auto& [gradient, variable] : local) {
     if (gradient && &gradient.graph() == &graph && is_averaged[gradient.output().node->id]) {
       gradient = Value();
-    } else if (gradient.is_slices() && world_.size() > 1) {
-      gradient = deduplicate(gradient);
     }
   }
-  std::vector<GradientAndVariable> all = averaged(local, line);
+  std::vector<GradientAndVariable> all = averaged(compacted(world_, local), line);
   for (size_t i = 0; i < all.size(); ++i) {
     if (!all[i].gradient) all[i] = gradients[i];
   }
-  return all;
+  return optimizer_.apply_gradients(all, global_step, line);
 }
 
 std::vector<GradientAndVariable> DistributedOptimizer::averaged(

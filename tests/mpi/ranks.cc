@@ -268,6 +268,20 @@ TEST(Training, GradientsAreAveragedExactlyOnce) {
   EXPECT_TRUE(throws([&] { optimizer.minimize(graph.constant(1.0)); }, {"No gradients provided"}));
 }
 
+TEST(Training, MinimizeAveragesALossThatUsesAnAveragedGradient) {
+  Graph graph;
+  const Variable w = graph.variable("w", 0.0);
+  GradientDescentOptimizer descent(1);
+  DistributedOptimizer optimizer(*world, descent, 1);
+  const Value two = optimizer.compute_gradients(w * 2)[0].gradient;
+  const Value step = optimizer.minimize(w * stop_gradient(two) * (rank() + 1));
+  Session session(graph);
+  run(session, global_variables_initializer(graph));
+  run(session, broadcast_variables(*world, graph));
+  run(session, step);
+  EXPECT_FLOAT_EQ(run(session, w)[0].scalar<float>(), -(size() + 1.0f));
+}
+
 TEST(Collectives, SumsKeepTheirKindsAndTypes) {
   Graph graph;
   const Tensor matrix = random_tensor(float32, {50, 70}, 1);
