@@ -114,6 +114,7 @@ class BadPushes(ServingCase):
             FAST, f"--model_config_file={path}", "--model_config_file_poll_wait_seconds=0.02"
         )
         self.assertIn("logging_config of 'default' has no effect", server.log())
+        self.assertIn("--model_base_path and --model_name have no effect", server.log())
         write_version(self.folder, 2, "broken")
         with under_load(server, "stable") as answers:
             for version in (2, 33):
@@ -241,7 +242,9 @@ class Watching(ServingCase):
             *("--enable_batching=false", "--saved_model_tags=serve", "--ssl_config_file="),
             *("--monitoring_config_file=", "--num_load_threads=4", f"--grpc_socket_path={socket}"),
             "--enable_serialization_as_tensor_content=true",
+            "--model_config_file_poll_wait_seconds=60",
         )
+        self.assertIn("--model_config_file_poll_wait_seconds has no effect", server.log())
         self.assertIn("--num_load_threads has no effect", server.log())
         with grpc.insecure_channel(f"unix:{socket}", [("grpc.enable_http_proxy", 0)]) as channel:
             reply = channel.unary_unary(PREDICT)(predict_request({"x": floats(1)}), PATIENCE)

@@ -159,6 +159,12 @@ void check(const Flags& flags) {
         to_string("--port and --rest_api_port must differ, but both are ", flags.port, "."));
   }
   if (flags.host.empty()) throw UsageError("--host is empty. For every address, use 0.0.0.0.");
+  if (!flags.model_config_file.empty() && !flags.model_base_path.empty()) {
+    log_line("--model_base_path and --model_name have no effect with --model_config_file.");
+  }
+  if (flags.model_config_file.empty() && flags.model_config_file_poll_wait_seconds > 0) {
+    log_line("--model_config_file_poll_wait_seconds has no effect without --model_config_file.");
+  }
   if (!flags.enable_batching && !flags.batching_parameters_file.empty()) {
     log_line("--batching_parameters_file has no effect without --enable_batching.");
   }
