@@ -68,4 +68,34 @@ void planning(benchmark::State& state) {
 }
 BENCHMARK(planning)->Arg(10000)->Arg(100000)->Unit(benchmark::kMillisecond);
 
+// The first run of a planned LSTM with a new batch size, which compiles its loops, or the second.
+void run_of_a_shape(benchmark::State& state) {
+  rn::Graph graph;
+  const rn::Value inputs = graph.placeholder("inputs", rn::float32, {rn::unknown, rn::unknown, 32});
+  rn::LSTMCell cell(64);
+  const rn::Value outputs = rn::dynamic_rnn(cell, inputs, {.time_major = true}).outputs;
+  const rn::Values fetches = state.range(0) != 0
+                                 ? rn::Values(rn::gradients(outputs, graph.trainable_variables()))
+                                 : rn::Values(outputs);
+  const rn::Value initializer = rn::global_variables_initializer(graph);
+  std::optional<rn::Session> session;
+  const auto run = [&](int64_t batch) {
+    const rn::Tensor steps = rn::Tensor::zeros(rn::float32, {20, batch, 32});
+    benchmark::DoNotOptimize(session->run(fetches, {{inputs, steps}}).value());
+  };
+  for ([[maybe_unused]] auto _ : state) {
+    state.PauseTiming();
+    benchmark::DoNotOptimize(session.emplace(graph).run(initializer).value());
+    run(4);
+    if (state.range(1) == 2) run(5);
+    state.ResumeTiming();
+    run(5);
+  }
+}
+BENCHMARK(run_of_a_shape)
+    ->ArgNames({"gradients", "run"})
+    ->ArgsProduct({{0, 1}, {1, 2}})
+    ->Iterations(100)
+    ->Unit(benchmark::kMicrosecond);
+
 }  // namespace
