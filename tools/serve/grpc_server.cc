@@ -165,7 +165,9 @@ class GrpcServer final : public Transport {
     server_ = builder.BuildAndStart();
     if (!server_) {
       fail_with(absl::StatusCode::kUnavailable, "Cannot listen for gRPC on ", address,
-                ". Is the port in use? Choose another with --port.");
+                address.starts_with("unix:")
+                    ? ". Does its folder exist? Choose another with --grpc_socket_path."
+                    : ". Is the port in use? Choose another with --port.");
     }
     for (const std::string name : {"PredictionService", "ModelService"}) {
       server_->GetHealthCheckService()->SetServingStatus(name, true);
