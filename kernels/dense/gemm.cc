@@ -8,8 +8,6 @@
 namespace runnel::kernels {
 namespace {
 
-using internal::Access;
-
 constexpr int64_t kBlockRows = 192;
 template <class T>
 constexpr int64_t kBlockColumns = 1024 / sizeof(T);

@@ -22,10 +22,10 @@ constexpr int64_t kCacheLineElements = 16;
 // For each term, a packed matrix from input channels to output channels.
 std::array<Tensor, kTerms> filter_terms(const Device& device, const Tensor& filters) {
   constexpr float kAlongAxis[4][3] = {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}};
-  float shares[kTerms][9];
+  float shares[kTerms * 9];
   for (int term = 0; term < kTerms; ++term) {
     for (int tap = 0; tap < 9; ++tap) {
-      shares[term][tap] = kAlongAxis[term / 4][tap / 3] * kAlongAxis[term % 4][tap % 3];
+      shares[term * 9 + tap] = kAlongAxis[term / 4][tap / 3] * kAlongAxis[term % 4][tap % 3];
     }
   }
   const int64_t size = filters.size() / 9;
@@ -33,7 +33,7 @@ std::array<Tensor, kTerms> filter_terms(const Device& device, const Tensor& filt
   gemm<float>(device, {.rows = kTerms,
                        .depth = 9,
                        .columns = size,
-                       .a = {shares[0], 9},
+                       .a = {shares, 9},
                        .b = {filters.data<float>(), size},
                        .out = terms.mutable_data<float>(),
                        .out_stride = size});
