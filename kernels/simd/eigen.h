@@ -83,7 +83,9 @@ Lanes<T> load_first(const T* from, int count, T padding = 0) {
     return lanes;
   }
 #endif
-  std::copy_n(from, count, lanes.data());
+  for (int i = 0; i < kLanes<T> - 1; ++i) {
+    if (i < count) lanes[i] = from[i];
+  }
   return lanes;
 }
 
