@@ -234,13 +234,15 @@ class Stopping(ServingCase):
 
     def test_endless_runs_are_cut_short(self) -> None:
         server = self.serve_assorted("--shutdown_timeout_seconds=0")
-        with server.connect() as connection:
+        with server.connect() as unfinished, server.connect() as connection:
+            unfinished.sendall(post({"inputs": 1})[:-1])
             with until_computing(server):
                 connection.sendall(post(ENDLESS))
             call = server.channel.unary_unary(PREDICT).future(endless_request())
             server.predict({"x": floats(1)})
             server.process.terminate()
             self.assert_error(read_reply(connection), 503, "stopping")
+            self.assert_error(read_reply(unfinished), 503, "stopping")
         self.assertEqual(server.process.wait(PATIENCE), 0)
         self.assertIn(call.code().name, ("UNAVAILABLE", "CANCELLED"))
 

@@ -257,6 +257,11 @@ class Responder final : public httplib::Server {
 
   RestReply unreadable(std::string_view part) const {
     if (connection_.fault() == Connection::Fault::too_slow) {
+      if (connection_.cutoff() < deadline_) {
+        return http_error(503, "The request's ", part,
+                          " had not arrived when the server was stopping, or needed room for "
+                          "another client (--rest_api_max_connections).");
+      }
       return http_error(408, "The request's ", part, " did not arrive within ", timeout());
     }
     if (connection_.fault() == Connection::Fault::none) {
