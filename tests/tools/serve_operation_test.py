@@ -236,6 +236,15 @@ class Watching(ServingCase):
             request = bytes([10, len(name)]) + name
             self.assertEqual(server.call("/grpc.health.v1.Health/Check", request), b"\x08\x01")
 
+    def test_a_config_outranks_the_model_name(self) -> None:
+        write_version(self.folder, 1, scaling(3))
+        path = self.folder / "config"
+        path.write_text(f"""model_config_list {{ config {{
+            name: 'default' base_path: '{self.folder}' model_type: TENSORFLOW }} }}""")
+        with Server(f"--model_config_file={path}", "--model_name=other") as server:
+            self.assertIn("--model_name have no effect", server.log())
+            self.assertEqual(server.predict({"x": floats(1)})["y"].float_val, [3])
+
     def test_tensorflow_servings_flags(self) -> None:
         socket = self.folder / "socket"
         server = self.serve_assorted(

@@ -159,7 +159,9 @@ void check(const Flags& flags) {
         to_string("--port and --rest_api_port must differ, but both are ", flags.port, "."));
   }
   if (flags.host.empty()) throw UsageError("--host is empty. For every address, use 0.0.0.0.");
-  if (!flags.model_config_file.empty() && !flags.model_base_path.empty()) {
+  const bool names_a_model =
+      !flags.model_base_path.empty() || flags.model_name != Flags().model_name;
+  if (!flags.model_config_file.empty() && names_a_model) {
     log_line("--model_base_path and --model_name have no effect with --model_config_file.");
   }
   if (flags.model_config_file.empty() && flags.model_config_file_poll_wait_seconds > 0) {
