@@ -81,10 +81,14 @@ Trie::Keys LexiconScorer::collect_words(const Lexicon* lexicon) {
   }
 
   if (options_.extra_words.empty()) return keys;
+  std::vector<std::string_view> extra_words;
+  for (const std::string& phrase : options_.extra_words) {
+    absl::c_copy(split_words(phrase), std::back_inserter(extra_words));
+  }
   absl::flat_hash_set<std::string> missing;
-  for (const std::string& word : options_.extra_words) missing.insert(labels_.in_own_case(word));
+  for (const std::string_view word : extra_words) missing.insert(labels_.in_own_case(word));
   for (const Word& word : words_) missing.erase(labels_.in_own_case(word.text));
-  for (const std::string& word : options_.extra_words) {
+  for (const std::string_view word : extra_words) {
     if (missing.erase(labels_.in_own_case(word)) == 0) continue;
     if (labels_.spell(word).empty()) fail("The alphabet cannot write ", in_quotes(word), ".");
     add({word, table_.word_or_unknown(word)}, labels_.spell(word));

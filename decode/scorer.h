@@ -50,7 +50,7 @@ struct LexiconOptions {
   double word_bonus = 1;
   /// Admits words that the lexicon lacks, and is subtracted for each.
   std::optional<double> unknown_penalty = {};
-  /// Join the lexicon, as the words of boosted phrases should.
+  /// Join the lexicon, as the words of boosted phrases should. An entry may be a whole phrase.
   std::vector<std::string> extra_words = {};
 };
 

@@ -124,10 +124,10 @@ class Job {
  private:
   void add_scorers() {
     decoding::NgramOptions scoring = arguments_.scoring;
+    scoring.words.extra_words = arguments_.phrases;
     const bool has_words = arguments_.model || arguments_.lexicon;
     for (const std::string& phrase : arguments_.phrases) {
       for (const std::string_view word : decoding::internal::split_words(phrase)) {
-        scoring.words.extra_words.emplace_back(word);
         if (has_words || !decoding::internal::Labels::of(alphabet_).spell(word).empty()) continue;
         fail("The alphabet cannot write \"", printable(word), "\".");
       }

@@ -299,8 +299,11 @@ TEST(Decoder, DropsAWordThatCannotEnd) {
 
 TEST(Decoder, ExtraWordsJoinTheLexicon) {
   const Alphabet alphabet({"a", "b", " "}, 4);
-  const auto scorer = lexicon_scorer(alphabet, {{"a"}}, {.extra_words = {"Bab", "A"}});
-  EXPECT_EQ(decode(frames_of("a bab", "ab "), alphabet, {.scorers = {scorer}})[0][0].text, "a Bab");
+  for (const auto& words : {std::vector<std::string>{"Bab", "A"}, {"A Bab"}}) {
+    const auto scorer = lexicon_scorer(alphabet, {{"a"}}, {.extra_words = words});
+    EXPECT_EQ(decode(frames_of("a bab", "ab "), alphabet, {.scorers = {scorer}})[0][0].text,
+              "a Bab");
+  }
 }
 
 TEST(Decoder, AWordCountsOnceHoweverOftenItIsListed) {
